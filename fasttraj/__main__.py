@@ -1,0 +1,3 @@
+from fasttraj.cli import main
+
+raise SystemExit(main())

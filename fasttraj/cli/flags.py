@@ -1,0 +1,83 @@
+"""Flags that several commands share, and the library arguments they stand for."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from fasttraj.errors import InputError
+
+_COLUMNS = {
+    "id": "the column that tells trajectories apart ('none' for one trajectory)",
+    "time": "the time column",
+    "lon": "longitude, in degrees",
+    "lat": "latitude, in degrees",
+    "x": "planar x",
+    "y": "planar y",
+}
+
+
+def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
+    parser.add_argument("inputs", nargs="+", metavar=metavar, help="files, folders or globs")
+    group = parser.add_argument_group("columns (usual names are recognised without these)")
+    for name, help in _COLUMNS.items():
+        group.add_argument(f"--{name}", metavar="COLUMN", help=help)
+    group.add_argument("--time-unit", help="of numeric time: s, ms, us, ns, or seconds per frame")
+    parser.add_argument("--threads", type=int, help="default: all cores")
+
+
+def column_keywords(args: Namespace) -> dict[str, Any]:
+    keywords = {name: getattr(args, name) for name in _COLUMNS if getattr(args, name) is not None}
+    if keywords.get("id", "").lower() == "none":
+        keywords["id"] = None
+    if args.time_unit is not None:
+        keywords["time_unit"] = value(args.time_unit)
+    return keywords
+
+
+def add_labels(parser: ArgumentParser) -> None:
+    parser.add_argument("--label", metavar="COLUMN", help="each point's true behaviour")
+    parser.add_argument("--truth", metavar="COLUMN", help="true segment ids (default: label runs)")
+
+
+def add_options(parser: ArgumentParser, help: str) -> None:
+    parser.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help=help)
+
+
+def options(args: Namespace) -> dict[str, Any]:
+    """The `--set` pairs."""
+    pairs = [setting.partition("=") for setting in args.set]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise InputError(f"--set takes OPTION=VALUE, not {name!r}.")
+    return {name.replace("-", "_"): value(text) for name, _, text in pairs}
+
+
+def add_method(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("method")
+    choice = group.add_mutually_exclusive_group()
+    choice.add_argument("--method", metavar="NAME", help="default: tsmf; see `fasttraj methods`")
+    choice.add_argument("--model", metavar="FILE", help="a method saved by `tune` or `behaviours`")
+    group.add_argument("--min-duration", metavar="TIME", help="the shortest segment, such as 5min")
+    group.add_argument("--max-gap", metavar="TIME", help="cut at longer steps; 'auto' or 'none'")
+    add_options(parser, "any other option of the method")
+
+
+def method(args: Namespace) -> Any:
+    from fasttraj.loading import load
+    from fasttraj.methods import Method, as_method
+
+    chosen = load(args.model) if args.model else as_method(args.method)
+    if not isinstance(chosen, Method):
+        raise InputError(f"{args.model} is a detector. Use it with `fasttraj classify`.")
+    named = {name: getattr(args, name) for name in ("min_duration", "max_gap")}
+    given = {name: value(text) for name, text in named.items() if text is not None}
+    return chosen.replace(**given | options(args))
+
+
+def value(text: str) -> Any:
+    """A flag's text as a number, boolean, None or list where it spells one."""
+    words = {"none": None, "true": True, "false": False}
+    try:
+        return words[text.lower()] if text.lower() in words else json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,3 @@
+from fasttraj.methods.tsmf.method import TSMF
+
+__all__ = ["TSMF"]

@@ -1,0 +1,82 @@
+"""The one file format of saved methods and detectors: versioned JSON, with no code in it."""
+
+import base64
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.atomic import PathLike, atomic_path
+from fasttraj.errors import InputError
+
+FORMAT = "fasttraj-model"
+VERSION = 1
+MAX_BYTES = 2 << 30
+_DTYPES = ("<f8", "<f4", "<i8", "<i4", "|u1")
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A model as stored: its registered name, its options, and what it has learnt."""
+
+    kind: str
+    options: dict[str, Any]
+    learnt: dict[str, Any] = field(default_factory=dict)
+    """JSON values and NumPy arrays."""
+
+
+def _encode_array(array: NDArray[Any]) -> dict[str, Any]:
+    array = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.str, "shape": array.shape, "base64": data}
+
+
+def _decode_array(entry: dict[str, Any]) -> Any:
+    if "base64" not in entry:
+        return entry
+    if entry["dtype"] not in _DTYPES:
+        raise ValueError(f"an array has the type {entry['dtype']!r}")
+    data = base64.b64decode(entry["base64"], validate=True)
+    return np.frombuffer(data, entry["dtype"]).reshape(entry["shape"])
+
+
+def write_model(saved: Saved, path: PathLike) -> None:
+    document = {"format": FORMAT, "version": VERSION, **vars(saved)}
+    text = json.dumps(document, indent=1, default=_encode_array, allow_nan=False)
+    if len(text) > MAX_BYTES:
+        raise InputError("The model is over the 2 GiB that a model file holds. Fit fewer tracks.")
+    with atomic_path(path) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+
+
+def read_model(path: PathLike) -> Saved:
+    file = Path(path).expanduser()
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise ValueError("it is larger than 2 GiB")
+        document = json.loads(file.read_bytes(), object_hook=_decode_array)
+    except OSError as error:
+        raise InputError(f"Cannot read the model {path}: {error.strerror}.") from None
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        raise damaged(path, error) from None
+    if not isinstance(document, dict) or str(document.get("format")) != FORMAT:
+        raise InputError(f"{path} is not a fasttraj model. Give a file written by save().")
+    parts = {"version": int, "kind": str, "options": dict, "learnt": dict}
+    if isinstance(version := document.get("version"), int) and version > VERSION:
+        raise InputError(
+            f"{path} has model format {version}, and this fasttraj reads up to {VERSION}. "
+            "Upgrade fasttraj."
+        )
+    for part, kind in parts.items():
+        if not isinstance(document.get(part), kind):
+            raise damaged(path, f"it has no {part!r}")
+    return Saved(document["kind"], document["options"], document["learnt"])
+
+
+def damaged(path: PathLike, cause: object) -> InputError:
+    return InputError(
+        f"{path} is truncated, damaged or not a fasttraj model ({cause}). Save the model again."
+    )

@@ -1,0 +1,1 @@
+"""From points to motion: distances, gaps, faulty fixes and steps."""

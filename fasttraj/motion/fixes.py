@@ -1,0 +1,63 @@
+"""The motion that every method, `features` and `summarize` start from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.motion.steps import measure_steps, merge_ties
+from fasttraj.runtime.jit import scratch
+from fasttraj.tables.tracks import Batch
+
+
+@dataclass(frozen=True)
+class Fixes:
+    """Runs of fixes. A run is a stretch of one trajectory with no gap in it, and is never empty.
+
+    Within a run, time rises strictly: points that share a time have become one fix.
+    """
+
+    offsets: NDArray[np.int64]
+    """Run k is the fixes from offsets[k] up to offsets[k + 1]."""
+    time: NDArray[np.int64]
+    """Nanoseconds since the run began."""
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+    geographic: bool
+    """Whether x and y are longitude and latitude, and lengths are metres."""
+    length: NDArray[np.float64]
+    """Of the step that arrives at the fix; 0 at the start of a run."""
+    east: NDArray[np.float32]
+    north: NDArray[np.float32]
+    """That step's unit direction; (0, 0) if it has no length."""
+    point: NDArray[np.int32]
+    """The batch's first point at the fix's time."""
+    fault: NDArray[np.uint8]
+    """0, `SPIKE` or `STALE`. A faulty fix has been moved to where its neighbours put it."""
+    channels: tuple[NDArray[np.float64], ...] = ()
+    """The user's own columns, with NaN for null."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+def make_fixes(
+    batch: Batch, runs: NDArray[np.int64], *, repair: bool, channels: Sequence[NDArray[Any]] = ()
+) -> Fixes:
+    """The fixes of some consecutive runs of the batch; `channels` have a value for each point."""
+    first, stop = int(runs[0]), int(runs[-1])
+    time, point = scratch(stop - first, np.int64), scratch(stop - first, np.int32)
+    x, y = scratch((2, stop - first), np.float64)
+    offsets = np.empty_like(runs)
+    merge_ties(batch.time, batch.x, batch.y, runs, batch.ns_per_tick, time, x, y, point, offsets)
+    count = int(offsets[-1])
+    time, x, y, point = time[:count], x[:count], y[:count], point[:count]
+
+    length = scratch(count, np.float64)
+    east, north = scratch((2, count), np.float32)
+    measure_steps(x, y, offsets, batch.geographic, length, east, north)
+    fault = np.zeros(count, np.uint8)
+    own = tuple(np.fmax.reduceat(values[:stop], point) for values in channels)
+    return Fixes(offsets, time, x, y, batch.geographic, length, east, north, point, fault, own)

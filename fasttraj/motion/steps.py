@@ -1,0 +1,77 @@
+"""Kernels that merge points of one time into a fix, and measure the steps between fixes."""
+
+import math
+
+import numpy as np
+
+from fasttraj.motion.geodesy import flat_step, is_flat_step, step
+from fasttraj.runtime.jit import In, Out, inline, kernel
+
+
+@kernel
+def merge_ties(
+    ticks: In[np.int64],
+    xs: In[np.float64],
+    ys: In[np.float64],
+    runs: In[np.int64],
+    ns_per_tick: int,
+    time: Out[np.int64],
+    x: Out[np.float64],
+    y: Out[np.float64],
+    point: Out[np.int32],
+    offsets: Out[np.int64],
+) -> None:
+    """One fix for each distinct time, at the least of its positions, whatever their order."""
+    fix = np.uint64(0)
+    one = np.uint64(1)
+    for run in range(len(runs) - 1):
+        offsets[run] = fix
+        origin = ticks[runs[run]]
+        previous = origin - 1
+        for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+            if ticks[i] != previous:
+                previous = ticks[i]
+                time[fix] = (previous - origin) * ns_per_tick
+                x[fix], y[fix], point[fix] = xs[i], ys[i], i
+                fix += one
+            elif xs[i] < x[fix - one] or (xs[i] == x[fix - one] and ys[i] < y[fix - one]):
+                x[fix - one], y[fix - one] = xs[i], ys[i]
+    offsets[len(runs) - 1] = fix
+
+
+@inline
+def polar(east: float, north: float) -> tuple[float, float, float]:
+    """A step's length and unit direction; no direction is (0, 0)."""
+    length = math.sqrt(east * east + north * north)
+    scale = 1.0 / max(length, 1e-150)
+    return length, east * scale, north * scale
+
+
+@kernel
+def measure_steps(
+    x: In[np.float64],
+    y: In[np.float64],
+    offsets: In[np.int64],
+    geographic: bool,
+    length: Out[np.float64],
+    east: Out[np.float32],
+    north: Out[np.float32],
+) -> None:
+    """The step that arrives at each fix: one vectorised pass, then the few long steps again."""
+    long_steps = 0
+    for i in range(len(x) - 1):
+        dx, dy = x[i + 1] - x[i], y[i + 1] - y[i]
+        if geographic:
+            long_steps += not is_flat_step(dx, dy)
+            dx, dy = flat_step(x[i], y[i], x[i + 1], y[i + 1])
+        length[i + 1], east[i + 1], north[i + 1] = polar(dx, dy)
+    for run in range(len(offsets) - 1):
+        i = offsets[run]
+        length[i] = east[i] = north[i] = 0
+        if geographic and i > 0:
+            long_steps -= not is_flat_step(x[i] - x[i - 1], y[i] - y[i - 1])
+    for run in range(len(offsets) - 1 if long_steps else 0):
+        for i in range(offsets[run] + 1, offsets[run + 1]):
+            if not is_flat_step(x[i] - x[i - 1], y[i] - y[i - 1]):
+                dx, dy = step(x[i - 1], y[i - 1], x[i], y[i], True)
+                length[i], east[i], north[i] = polar(dx, dy)

@@ -1,0 +1,172 @@
+"""Frozen, validated options, shared by the segmentation methods and the detector."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from fasttraj.errors import InputError, unknown
+
+Duration = float | str | timedelta | np.timedelta64
+"""Seconds, a timedelta, or text such as "30min", "1.5h" or "1h 30min"."""
+
+Check = Callable[[str, Any], Any]
+"""Takes an option's name and value; returns the value to keep or raises `InputError`."""
+
+NS_PER_SECOND = 1_000_000_000
+MAX_SECONDS = 100 * 365.25 * 86400
+
+_UNITS = {
+    spelling: seconds
+    for seconds, spellings in {
+        1e-9: "ns nanosecond nanoseconds",
+        1e-6: "us µs microsecond microseconds",
+        1e-3: "ms millisecond milliseconds",
+        1.0: "s sec secs second seconds",
+        60.0: "m min mins minute minutes",
+        3600.0: "h hr hrs hour hours",
+        86400.0: "d day days",
+        604800.0: "w week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+_TERM = re.compile(r"\s*(\d+\.?\d*(?:e-?\d+)?|\.\d+)\s*([a-zµ]+)\s*")
+
+
+def _text_to_seconds(text: str) -> float:
+    text = text.strip().lower()
+    if text in _UNITS:
+        return _UNITS[text]
+    terms = _TERM.findall(text)
+    if not terms or _TERM.sub("", text) or any(unit not in _UNITS for _, unit in terms):
+        return math.nan
+    return sum(float(amount) * _UNITS[unit] for amount, unit in terms)
+
+
+def duration(name: str, value: Any) -> float:
+    """A `Duration` in seconds."""
+    seconds = math.nan
+    if isinstance(value, str):
+        seconds = _text_to_seconds(value)
+    elif isinstance(value, timedelta | np.timedelta64):
+        seconds = float(np.timedelta64(value) / np.timedelta64(1, "s"))
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        seconds = float(value)
+    if not 0 <= seconds <= MAX_SECONDS:
+        raise InputError(
+            f"{name} must be a duration from 0 to 100 years, such as '30min', '6h' or a number of "
+            f"seconds, not {value!r}."
+        )
+    return seconds
+
+
+def positive_duration(name: str, value: Any) -> float:
+    seconds = duration(name, value)
+    if nanoseconds(seconds) == 0:
+        raise InputError(f"{name} must be longer than zero, not {value!r}.")
+    return seconds
+
+
+def nanoseconds(checked_duration: Any) -> int:
+    return round(checked_duration * NS_PER_SECOND)
+
+
+def number(low: float, high: float = 1e15, *, above: bool = False) -> Check:
+    """A number from `low` (left out with `above`) to `high`."""
+
+    def check(name: str, value: Any) -> float:
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not is_number or not low <= value <= high or (above and value == low):
+            span = f"above {low:g} and at most {high:g}" if above else f"from {low:g} to {high:g}"
+            raise InputError(f"{name} must be a number {span}, not {value!r}.")
+        return float(value)
+
+    return check
+
+
+def whole(low: int, high: int) -> Check:
+    def check(name: str, value: Any) -> int:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Integral)
+            or not low <= int(value) <= high
+        ):
+            raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}.")
+        return int(value)
+
+    return check
+
+
+def one_of(*choices: str) -> Check:
+    def check(name: str, value: Any) -> str:
+        if not isinstance(value, str) or value not in choices:
+            raise unknown(name, value, choices)
+        return value
+
+    return check
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def names(name: str, value: Any) -> tuple[str, ...]:
+    """One column name, or several."""
+    listed = (value,) if isinstance(value, str) else value
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, str) for each in listed):
+        raise InputError(f"{name} must be a column name or a list of them, not {value!r}.")
+    return tuple(dict.fromkeys(listed))
+
+
+def either(check: Check, *words: str | None) -> Check:
+    """`check`, or one of some words such as "auto" and None."""
+
+    def check_either(name: str, value: Any) -> Any:
+        if isinstance(value, str | None) and value in words:
+            return value
+        try:
+            return check(name, value)
+        except InputError as error:
+            raise InputError(f"{error} It may also be {' or '.join(map(repr, words))}.") from None
+
+    return check_either
+
+
+def option(default: Any, check: Check, help: str) -> Any:
+    """A field of an `Options` class."""
+    return dataclasses.field(default=default, metadata={"check": check, "help": help})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """Base of the options classes: fields made with `option` are checked and normalised."""
+
+    def __new__(cls, *positional: Any, **options: Any) -> Self:
+        known = [field.name for field in dataclasses.fields(cls) if field.init]
+        if positional:
+            raise InputError(f"{cls.__name__} takes its options by name: {', '.join(known)}.")
+        for name in options:
+            if name not in known:
+                raise unknown(f"{cls.__name__} option", name, known)
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if check := field.metadata.get("check"):
+                object.__setattr__(self, field.name, check(field.name, getattr(self, field.name)))
+
+    def options(self) -> dict[str, Any]:
+        """The options by name, with durations in seconds."""
+        fields = dataclasses.fields(self)
+        return {f.name: getattr(self, f.name) for f in fields if "check" in f.metadata}
+
+    def replace(self, **options: Any) -> Self:
+        """A copy with some options changed."""
+        return dataclasses.replace(self, **options)

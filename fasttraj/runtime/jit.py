@@ -1,0 +1,92 @@
+"""The two decorators of compiled code, and the array types of their signatures.
+
+A `kernel` is called from Python; an `inline` helper is called from kernels. Neither allocates: the
+wrapper hands in outputs and workspace (see `scratch`). That keeps memory predictable, removes
+reference counting from the loops and shortens compilation.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar, cast, get_args, get_type_hints
+
+import numba
+import numpy as np
+import pyarrow as pa
+from numba.extending import register_jitable
+from numpy.typing import DTypeLike, NDArray
+
+from fasttraj.runtime.cache import KernelCache
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Contiguous arrays, as (dimensions, read-only). `In` accepts writable arrays too.
+In = Annotated[NDArray[Scalar], (1, True)]
+Out = Annotated[NDArray[Scalar], (1, False)]
+In2d = Annotated[NDArray[Scalar], (2, True)]
+Out2d = Annotated[NDArray[Scalar], (2, False)]
+
+# No fastmath: a vector lane and the scalar tail of a loop must round alike, or a trajectory's
+# result would depend on its place in a batch. The NumPy error model lets division vectorise.
+_FLAGS = {"error_model": "numpy", "_nrt": False}
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
+
+KERNELS: list["Kernel"] = []
+
+
+def _numba_type(hint: Any) -> Any:
+    if hint in _SCALARS:
+        return _SCALARS[hint]
+    array, (dimensions, readonly) = get_args(hint)
+    (scalar,) = get_args(get_args(array)[-1])
+    return numba.types.Array(numba.from_dtype(np.dtype(scalar)), dimensions, "C", readonly=readonly)
+
+
+class Kernel:
+    """A function compiled on first use, for the one signature that its annotations spell."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self._dispatcher: Any = None
+        self._lock = threading.Lock()
+        KERNELS.append(self)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._dispatcher or self.compile())(*arguments)
+
+    def compile(self) -> Any:
+        with self._lock:
+            if self._dispatcher is None:
+                self._dispatcher = self.function if numba.config.DISABLE_JIT else self._build()
+        return self._dispatcher
+
+    def _build(self) -> Any:
+        hints = get_type_hints(self.function, include_extras=True)
+        hints.pop("return", None)
+        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_FLAGS)(self.function)
+        with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+            dispatcher._cache = KernelCache(self.function)
+        dispatcher.compile(tuple(_numba_type(hint) for hint in hints.values()))
+        dispatcher.disable_compile()
+        return dispatcher
+
+
+def kernel(function: Function) -> Function:
+    return cast(Function, Kernel(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper for kernels. From Python it stays the plain function."""
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def scratch(shape: int | tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised array. Arrow's pool reuses pages where `np.empty` would fault them in."""
+    dtype = np.dtype(dtype)
+    size = shape[0] * shape[1] if isinstance(shape, tuple) else shape
+    if size < 4096:
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, pa.allocate_buffer(size * dtype.itemsize))

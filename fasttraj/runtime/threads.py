@@ -1,0 +1,54 @@
+"""Spreading work over threads.
+
+Kernels release the GIL, and each call makes its own pool: unlike numba's `prange` or a lasting
+pool, that survives both `fork` and concurrent callers.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Large enough to hide Python's overhead, small enough that a batch's arrays stay in cache.
+BATCH_POINTS = 1 << 16
+
+
+def thread_count(threads: int | None) -> int:
+    """The caller's `threads`, checked; by default as many as Arrow uses."""
+    if threads is None:
+        return int(pa.cpu_count())
+    if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
+        raise InputError(f"threads must be a whole number, 1 or more, not {threads!r}.")
+    return int(threads)
+
+
+def map_threads(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int
+) -> list[Result]:
+    """`work` of each task, in the tasks' order."""
+    if threads == 1 or len(tasks) <= 1:
+        return [work(task) for task in tasks]
+    with ThreadPoolExecutor(min(threads, len(tasks)), "fasttraj") as pool:
+        return list(pool.map(work, tasks))
+
+
+def batches(offsets: NDArray[np.int64], points: int | None = None) -> list[tuple[int, int]]:
+    """(first, last) ranges of whole groups, of about `points` each. There is at least one."""
+    points = points or BATCH_POINTS
+    groups = len(offsets) - 1
+    if offsets[-1] - offsets[0] <= points:
+        return [(0, groups)]
+    targets = np.arange(offsets[0], offsets[-1], points)
+    # Starting at the group that holds each target leaves a huge group nearly alone in its batch.
+    firsts = np.searchsorted(offsets, targets, side="right") - 1
+    return list(pairwise([0, *np.unique(firsts[1:][firsts[1:] > 0]).tolist(), groups]))

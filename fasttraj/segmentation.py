@@ -1,0 +1,128 @@
+"""The driver that all methods share: gaps, fixes, the method's cuts, and a label for each row."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError
+from fasttraj.methods import DEFAULT, as_method
+from fasttraj.methods.base import Method
+from fasttraj.motion.fixes import make_fixes
+from fasttraj.motion.gaps import split_at_gaps
+from fasttraj.runtime.threads import batches, map_threads
+from fasttraj.tables.arrays import from_strings
+from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tables.results import RowColumns
+from fasttraj.tables.tracks import Batch, Tracks
+
+SEGMENT_ID = "segment_id"
+CUT_REASONS = ("start", "gap", "change")
+_START, _GAP, _CHANGE = range(3)
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def segment(
+    points: Any,
+    method: str | Method = DEFAULT,
+    *,
+    output: str = SEGMENT_ID,
+    details: bool = False,
+    threads: int | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> Any:
+    """Split each trajectory into segments of one behaviour.
+
+    Returns `points`, in its own kind and order, with `segment_id` (or `output`) counting from 0
+    along each trajectory. Rows with no id, time or valid position get null, with a warning.
+    `details` adds `cut_reason` and, where the method has them, `cut_strength`, `change_score` and
+    `is_stop`.
+    """
+    method = as_method(method)
+    tracks = Tracks(points, columns, threads)
+    new_columns = segment_columns(tracks, method, output, details)
+    tracks.report()
+    return tracks.frame.with_columns(new_columns)
+
+
+def segment_columns(
+    tracks: Tracks, method: Method, output: str = SEGMENT_ID, details: bool = False
+) -> dict[str, pa.Array]:
+    """The columns that `segment` adds. It leaves unusable rows for the caller to report."""
+    if not isinstance(output, str) or not output:
+        raise InputError(f"output must be a column name, not {output!r}.")
+    tracks.frame.require_free([output], "Drop it, or name the new one with output=")
+    channels = [tracks.numbers(name) for name in method.channel_columns()]
+    results = RowColumns(tracks)
+
+    def segment_batch(batch: Batch) -> None:
+        runs = split_at_gaps(batch, method.max_gap)
+        own = [column[batch.rows] for column in channels]
+        # A batch is larger than usual when one track is; then its runs are shared out again.
+        parts = map_threads(
+            lambda span: _cut_runs(batch, runs[span[0] : span[1] + 1], method, own, details),
+            batches(runs, len(batch) if len(batch) < 1 << 18 else None),
+            max(1, round(tracks.threads * len(batch) / max(1, len(tracks.frame)))),
+        )
+        per_segment, per_point = (_joined(list(each)) for each in zip(*parts, strict=True))
+        results.put(batch, _spread(batch, per_segment) | per_point)
+
+    tracks.map(segment_batch)
+    columns = results.finish()
+    segment_ids = columns.pop(SEGMENT_ID)
+    if output in columns:
+        raise InputError(f"output={output!r} is the name of another new column. Choose another.")
+    tracks.frame.require_free(columns)
+    for name, values in (
+        ("cut_reason", from_strings(CUT_REASONS)),
+        ("behaviour", method.behaviour_names()),
+    ):
+        if name in columns and values is not None:
+            columns[name] = pa.DictionaryArray.from_arrays(columns[name], values)
+    return {output: segment_ids, **columns}
+
+
+def _cut_runs(
+    batch: Batch, runs: NDArray[np.int64], method: Method, channels: list[Any], details: bool
+) -> tuple[Arrays, Arrays]:
+    """What the method says of each segment, and of each point."""
+    fixes = make_fixes(batch, runs, repair=method.repair, channels=channels)
+    cuts = method.cut(fixes, details)
+    cuts.starts[fixes.offsets[:-1]] = True
+    starts = np.flatnonzero(cuts.starts)
+    per_segment: Arrays = {"first_point": fixes.point[starts]}
+    per_point: Arrays = {}
+    if cuts.behaviour is not None:
+        per_segment["behaviour"] = cuts.behaviour[starts].astype(np.int32)
+    if details:
+        opens_run = fixes.time[starts] == 0
+        per_segment["cut_reason"] = np.where(opens_run, _GAP, _CHANGE).astype(np.int8)
+        if cuts.strength is not None:
+            per_segment["cut_strength"] = np.where(opens_run, np.nan, cuts.strength[starts])
+        if cuts.is_stop is not None:
+            per_segment["is_stop"] = cuts.is_stop[starts]
+        if cuts.score is not None:
+            per_point["change_score"] = cuts.score.repeat(np.diff(fixes.point, append=runs[-1]))
+    return per_segment, per_point
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _spread(batch: Batch, per_segment: Arrays) -> Arrays:
+    """Number the segments along each trajectory, and repeat their values for each point."""
+    first_point = per_segment.pop("first_point")
+    track_starts = first_point.searchsorted(batch.offsets)
+    earlier_tracks = track_starts[:-1].repeat(track_starts[1:] - track_starts[:-1])
+    number = (np.arange(len(first_point)) - earlier_tracks).astype(np.int32)
+    if "cut_reason" in per_segment:
+        per_segment["cut_reason"][track_starts[:-1]] = _START
+    sizes = np.diff(first_point, append=len(batch))
+    return {
+        name: values.repeat(sizes) for name, values in {SEGMENT_ID: number, **per_segment}.items()
+    }

@@ -1,0 +1,1 @@
+"""From the caller's table to grouped, ordered arrays, and back."""

@@ -1,0 +1,115 @@
+"""Arrow columns as NumPy arrays and back, without a copy where none is needed.
+
+`pa.array`, `pa.scalar`, `to_numpy` and a Python value passed to `pyarrow.compute` all import pandas
+when it is installed, which takes longer than most jobs. These go through Arrow's buffers instead.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def plain(column: Any) -> Any:
+    """The column with no dictionary or view encoding, which many Arrow functions reject."""
+    if pa.types.is_dictionary(column.type):
+        values = column.type.value_type
+        if values == pa.string_view():
+            values = pa.large_string()
+            column = column.cast(pa.dictionary(column.type.index_type, values))
+        return column.cast(values)
+    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+
+
+def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
+    """`column.take(rows)` for every encoding, keeping the type."""
+    kind = column.type
+    indices = from_numpy(rows)
+    if kind == pa.string_view():
+        return plain(column).take(indices).cast(kind)
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        column = column.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
+    return column.take(indices)
+
+
+def require_numbers(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """A column of numbers. Text is accepted if all of it spells numbers."""
+    kind = column.type
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        return column
+    column = plain(column)
+    try:
+        if is_text(column.type):
+            text = pc.utf8_trim_whitespace(column)
+            return null_where(text, pc.equal(text, scalar(""))).cast(pa.float64())
+        if not pa.types.is_temporal(kind):
+            return column.cast(pa.float64())
+        cause = f"it holds {kind}"
+    except pa.ArrowException as error:
+        cause = str(error)
+    raise InputError(f"Column {name!r} must hold numbers, not text or other values: {cause}.")
+
+
+def to_numpy(column: Any, kind: pa.DataType, null: float) -> NDArray[Any]:
+    """A numeric column as a contiguous array of `kind`, with `null` for each null."""
+    if column.type != kind:
+        column = column.cast(kind, safe=False)
+    dtype = np.dtype(str(kind))
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    parts = [_chunk_to_numpy(chunk, dtype, null) for chunk in chunks if len(chunk)]
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+
+
+def _chunk_to_numpy(chunk: pa.Array, dtype: np.dtype[Any], null: float) -> NDArray[Any]:
+    validity, data = chunk.buffers()
+    values = np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize)
+    if not chunk.null_count:
+        return values
+    skip = chunk.offset % 8
+    bits = np.frombuffer(validity, np.uint8, offset=chunk.offset // 8)
+    valid = np.unpackbits(bits, count=skip + len(chunk), bitorder="little")[skip:]
+    return np.where(valid.view(bool), values, dtype.type(null))
+
+
+def floats(column: Any) -> NDArray[np.float64]:
+    return to_numpy(column, pa.float64(), np.nan)
+
+
+def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> pa.Array:
+    """Numbers or booleans as an Arrow array over the same memory; null where not `valid`."""
+
+    def bitmap(flags: NDArray[Any]) -> pa.Buffer:
+        return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+    is_boolean = values.dtype == bool
+    data = bitmap(values) if is_boolean else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if valid is None or valid.all() else bitmap(valid)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def from_strings(values: Iterable[str]) -> pa.Array:
+    encoded = [value.encode() for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def scalar(value: str | float) -> pa.Scalar:
+    return (from_strings([value]) if isinstance(value, str) else from_numpy(np.array([value])))[0]
+
+
+def null_where(column: Any, condition: Any) -> Any:
+    return pc.if_else(condition, pa.nulls(1, column.type)[0], column)
+
+
+def nan_as_null(values: NDArray[np.floating]) -> pa.Array:
+    return from_numpy(values, ~np.isnan(values))

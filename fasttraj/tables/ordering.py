@@ -1,0 +1,92 @@
+"""Kernels that keep a batch's usable points and put each track in time order."""
+
+import numpy as np
+
+from fasttraj.runtime.jit import In, Out, inline, kernel
+from fasttraj.tables.times import NO_TIME
+
+MAX_PLANAR = 1e15
+
+
+@inline
+def is_valid_position(x: float, y: float, geographic: bool) -> bool:
+    """NaN fails. Longitude may run from -180 to 180 or from 0 to 360."""
+    low_x, high_x, high_y = (
+        (-180.0, 360.0, 90.0) if geographic else (-MAX_PLANAR, MAX_PLANAR, MAX_PLANAR)
+    )
+    return (x >= low_x) & (x <= high_x) & (abs(y) <= high_y)
+
+
+@kernel
+def is_tidy(
+    time: In[np.int64],
+    x: In[np.float64],
+    y: In[np.float64],
+    offsets: In[np.int64],
+    geographic: bool,
+    allow_ties: bool,
+) -> bool:
+    """Whether every point is usable and every track in order. The loops count, to vectorise."""
+    faults = 0
+    for i in range(len(time)):
+        faults += (time[i] == NO_TIME) | (not is_valid_position(x[i], y[i], geographic))
+    for i in range(len(time) - 1):
+        faults += _steps_back(time[i], time[i + 1], allow_ties)
+    for track in range(1, len(offsets) - 1):
+        first = offsets[track]
+        faults -= _steps_back(time[first - 1], time[first], allow_ties)
+    return faults == 0
+
+
+@inline
+def _steps_back(before: int, after: int, allow_ties: bool) -> bool:
+    return (after < before) | ((after == before) & (not allow_ties))
+
+
+@inline
+def _precedes(time: In[np.int64], x: In[np.float64], y: In[np.float64], a: int, b: int) -> bool:
+    if time[a] != time[b]:
+        return time[a] < time[b]
+    return x[a] < x[b] or (x[a] == x[b] and y[a] < y[b])
+
+
+@kernel
+def tidy(
+    time: In[np.int64],
+    x: In[np.float64],
+    y: In[np.float64],
+    offsets: Out[np.int64],
+    geographic: bool,
+    sort: bool,
+    kept: Out[np.int64],
+    spare: Out[np.int64],
+) -> None:
+    """List the usable points in `kept`, by time and then position, and update `offsets`.
+
+    A merge sort that skips halves already in order, since real tracks are nearly sorted.
+    """
+    count = start = 0
+    for track in range(len(offsets) - 1):
+        first, stop = count, offsets[track + 1]
+        for i in range(start, stop):
+            kept[count] = i
+            count += (time[i] != NO_TIME) & is_valid_position(x[i], y[i], geographic)
+        start, offsets[track + 1] = stop, count
+        width = 1
+        while sort and width < count - first:
+            for low in range(first, count - width, 2 * width):
+                middle, high = low + width, min(low + 2 * width, count)
+                if not _precedes(time, x, y, kept[middle], kept[middle - 1]):
+                    continue
+                for i in range(low, middle):
+                    spare[i] = kept[i]
+                left, right = low, middle
+                while left < middle:
+                    target = left + right - middle
+                    if right < high and _precedes(time, x, y, kept[right], spare[left]):
+                        kept[target] = kept[right]
+                        right += 1
+                    else:
+                        kept[target] = spare[left]
+                        left += 1
+            width *= 2

@@ -1,0 +1,191 @@
+"""A table seen as trajectories, handed to kernels one batch at a time."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError
+from fasttraj.runtime.jit import scratch
+from fasttraj.runtime.threads import batches, map_threads, thread_count
+from fasttraj.tables.arrays import require_numbers, take, to_numpy
+from fasttraj.tables.columns import find_columns
+from fasttraj.tables.frames import as_frame
+from fasttraj.tables.grouping import Groups, group_rows
+from fasttraj.tables.mixing import first_mixed_row
+from fasttraj.tables.ordering import MAX_PLANAR, is_tidy, tidy
+from fasttraj.tables.tally import Tally
+from fasttraj.tables.times import NO_TIME, read_clock
+
+Result = TypeVar("Result")
+Rows = slice | NDArray[np.int64]
+
+MAX_TRACK_POINTS = 1_000_000_000
+_AIS_NO_LATITUDE = 91
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The usable points of some whole trajectories, each in time order. None is empty."""
+
+    time: NDArray[np.int64]
+    """Ticks of `ns_per_tick`; zeros if the input has no time."""
+    x: NDArray[np.float64]
+    y: NDArray[np.float64]
+    offsets: NDArray[np.int64]
+    """Trajectory k is the points from offsets[k] up to offsets[k + 1]."""
+    tracks: NDArray[np.int64]
+    """Each trajectory's position in `Tracks.ids`."""
+    rows: Rows
+    """Each point's row in the input."""
+    geographic: bool
+    ns_per_tick: int
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def rows_of(self, points: NDArray[np.integer]) -> NDArray[np.int64]:
+        if isinstance(self.rows, slice):
+            return points.astype(np.int64, copy=False) + self.rows.start
+        return self.rows[points]
+
+
+class Numbers:
+    """A numeric column that batches read by row: views of a stretch, copies of scattered rows."""
+
+    def __init__(self, column: pa.ChunkedArray, kind: pa.DataType, null: float) -> None:
+        self._column, self._as = column, (kind, null)
+        self._whole: NDArray[Any] | None = None
+        self._lock = threading.Lock()
+
+    def __getitem__(self, rows: Rows) -> NDArray[Any]:
+        if isinstance(rows, slice):
+            return to_numpy(self._column.slice(rows.start, rows.stop - rows.start), *self._as)
+        if not len(rows):
+            return self[0:0]
+        low, high = int(rows.min()), int(rows.max()) + 1
+        if self._whole is None and high - low <= 4 * len(rows):
+            return self[low:high].take(rows - low)
+        with self._lock:
+            if self._whole is None:
+                self._whole = self[0 : len(self._column)]
+        return self._whole.take(rows)
+
+
+class Tracks:
+    """Finds the columns and groups the rows; `map` then runs work on batches, in threads."""
+
+    def __init__(
+        self,
+        points: Any,
+        keywords: Mapping[str, Any],
+        threads: int | None = None,
+        *,
+        needs_time: bool = True,
+    ) -> None:
+        self.threads = thread_count(threads)
+        self.frame = frame = as_frame(points)
+        self.columns = columns = find_columns(frame, keywords, needs_time=needs_time)
+        self._x, self._y = self.numbers(columns.x), self.numbers(columns.y)
+        self.clock = read_clock(frame, columns.time, keywords) if columns.time else None
+        self._time = Numbers(self.clock.ticks, pa.int64(), NO_TIME) if self.clock else None
+        if columns.id is not None:
+            self._ids = frame.column(columns.id)
+            self.groups = group_rows(self._ids, columns.id, self.threads)
+        else:
+            self.groups = Groups(np.array([0, len(frame)] if len(frame) else [0]), None)
+            if "id" not in keywords and self.clock:
+                self._refuse_mixed_tracks()
+        if len(frame) > MAX_TRACK_POINTS and np.diff(self.groups.offsets).max() > MAX_TRACK_POINTS:
+            raise InputError(f"A trajectory has over {MAX_TRACK_POINTS:,} points. Split it first.")
+        self.tally = Tally()
+        """Unusable rows, as counted by the last `map`."""
+
+    def __len__(self) -> int:
+        return len(self.groups.offsets) - 1
+
+    @cached_property
+    def ids(self) -> pa.ChunkedArray | None:
+        """Each trajectory's id, in order of first appearance; None without an id column."""
+        return None if self.columns.id is None else take(self._ids, self.groups.first_rows())
+
+    def numbers(self, name: str) -> Numbers:
+        """A column as float64, with NaN for null."""
+        return Numbers(require_numbers(self.frame.column(name), name), pa.float64(), np.nan)
+
+    def map(self, work: Callable[[Batch], Result], *, order_ties: bool = False) -> list[Result]:
+        """`work` of each batch. An empty input makes one empty batch.
+
+        Points that share a time are in order of position only with `order_ties`, which costs a
+        copy. Call `report` afterwards, unless this table is one part of a larger input.
+        """
+        tallies = []
+
+        def load_and_work(span: tuple[int, int]) -> Result:
+            batch, tally = self._load(*span, order_ties)
+            if tally:
+                tallies.append(tally)
+            return work(batch)
+
+        results = map_threads(load_and_work, batches(self.groups.offsets), self.threads)
+        rows = len(self.frame)
+        self.tally = sum(tallies, Tally(rows, no_id=rows - int(self.groups.offsets[-1])))
+        return results
+
+    def report(self) -> None:
+        """Warn of unusable rows, or raise if they show that the input was misread."""
+        self.tally.report(self.columns)
+
+    def _load(self, first: int, last: int, order_ties: bool) -> tuple[Batch, Tally | None]:
+        offsets = self.groups.offsets[first : last + 1]
+        rows: Rows = slice(int(offsets[0]), int(offsets[-1]))
+        if self.groups.order is not None:
+            rows = self.groups.order[rows]
+        offsets, tracks, tally = offsets - offsets[0], np.arange(first, last), None
+        x, y, geographic = self._x[rows], self._y[rows], self.columns.geographic
+        timed = self._time is not None
+        time = self._time[rows] if self._time is not None else np.zeros(len(x), np.int64)
+        if not is_tidy(time, x, y, offsets, geographic, not (order_ties and timed)):
+            kept = scratch(len(x), np.int64)
+            tidy(time, x, y, offsets, geographic, timed, kept, scratch(len(x), np.int64))
+            kept = kept[: offsets[-1]]
+            if len(kept) < len(x):
+                tally = self._count_unusable(time, x, y, len(kept))
+                occupied = np.flatnonzero(np.diff(offsets))
+                offsets, tracks = np.append(offsets[occupied], len(kept)), tracks[occupied]
+            time, x, y = time.take(kept), x.take(kept), y.take(kept)
+            rows = kept + rows.start if isinstance(rows, slice) else rows.take(kept)
+        ns_per_tick = self.clock.ns_per_tick if self.clock else 1
+        return Batch(time, x, y, offsets, tracks, rows, geographic, ns_per_tick), tally
+
+    def _count_unusable(
+        self, time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], usable: int
+    ) -> Tally:
+        no_time = int(np.count_nonzero(time == NO_TIME))
+        swapped = 0
+        if self.columns.geographic:
+            is_longitude = (abs(y) > 90) & (y >= -180) & (y <= 360) & (y != _AIS_NO_LATITUDE)
+            swapped = int(np.count_nonzero(is_longitude & (abs(x) <= 90)))
+        return Tally(0, 0, no_time, len(time) - usable - no_time, swapped)
+
+    def _refuse_mixed_tracks(self) -> None:
+        assert self._time is not None
+        everything = slice(0, len(self.frame))
+        time = self._time[everything]
+        if (time[1:] > time[:-1]).all():
+            return
+        x, y, geographic = self._x[everything], self._y[everything], self.columns.geographic
+        usable = (abs(x) <= MAX_PLANAR) & (abs(y) <= (90 if geographic else MAX_PLANAR))
+        rows = np.flatnonzero(usable & (time != NO_TIME))
+        mixed = first_mixed_row(time[rows], x[rows], y[rows], geographic)
+        if mixed is not None:
+            raise InputError(
+                f"Found no id column, and at row {rows[mixed]:,} the time jumps back or repeats at "
+                "a distant position, as it does when tracks are mixed. Name the column that tells "
+                "them apart with id=, or give id=None if this is one trajectory."
+            )
