@@ -1,0 +1,37 @@
+"""Inputs for the benchmarks: real tracks when FASTTRAJ_DATA is set, generated ones otherwise."""
+
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fasttraj import synthetic
+
+LABELLED = ("fishing", "geolife_paper", "geolife_modes", "delivery", "creel")
+
+
+def folder() -> Path | None:
+    path = os.environ.get("FASTTRAJ_DATA")
+    return Path(path) if path else None
+
+
+@functools.cache
+def labelled(name: str) -> pa.Table:
+    """A labelled set, with `label` and `true_segment`."""
+    data = folder()
+    if data is None or not (path := data / "segmentation" / f"{name}.parquet").exists():
+        raise SystemExit(f"Set FASTTRAJ_DATA to a folder with segmentation/{name}.parquet.")
+    return pq.read_table(path).combine_chunks()
+
+
+def real_points(count: int) -> pa.Table:
+    """geolife_modes, or generated tracks, repeated under new integer ids. Grouped, one chunk."""
+    base = labelled("geolife_modes") if folder() else synthetic.tracks(700, 1400)
+    codes = pc.dictionary_encode(base["trajectory_id"]).combine_chunks().indices.to_numpy()
+    repeat, row = np.divmod(np.arange(count), len(base))
+    ids = pa.array(codes[row] + repeat * (int(codes.max()) + 1))
+    return base.drop_columns("trajectory_id").take(row).add_column(0, "trajectory_id", ids)
