@@ -15,9 +15,10 @@ from fasttraj.runtime.threads import batches, map_threads
 from fasttraj.tables.arrays import from_strings
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.results import RowColumns
-from fasttraj.tables.tracks import Batch, Tracks
+from fasttraj.tables.tracks import Batch, Tracks, concatenated
 
 SEGMENT_ID = "segment_id"
+SEGMENT_DETAILS = ("behaviour", "cut_reason", "cut_strength", "is_stop")
 CUT_REASONS = ("start", "gap", "change")
 _START, _GAP, _CHANGE = range(3)
 
@@ -66,7 +67,7 @@ def segment_columns(
             batches(runs, len(batch) if len(batch) < 1 << 18 else None),
             max(1, round(tracks.threads * len(batch) / max(1, len(tracks.frame)))),
         )
-        per_segment, per_point = (_joined(list(each)) for each in zip(*parts, strict=True))
+        per_segment, per_point = (concatenated(each) for each in zip(*parts, strict=True))
         results.put(batch, _spread(batch, per_segment) | per_point)
 
     tracks.map(segment_batch)
@@ -106,12 +107,6 @@ def _cut_runs(
         if cuts.score is not None:
             per_point["change_score"] = cuts.score.repeat(np.diff(fixes.point, append=runs[-1]))
     return per_segment, per_point
-
-
-def _joined(parts: list[Arrays]) -> Arrays:
-    if len(parts) == 1:
-        return parts[0]
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _spread(batch: Batch, per_segment: Arrays) -> Arrays:

@@ -1,7 +1,7 @@
 """A table seen as trajectories, handed to kernels one batch at a time."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -53,6 +53,13 @@ class Batch:
         if isinstance(self.rows, slice):
             return points.astype(np.int64, copy=False) + self.rows.start
         return self.rows[points]
+
+
+def concatenated(parts: Sequence[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
+    """The results of several batches as one."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Numbers:
