@@ -1,13 +1,14 @@
 """What a segmentation method is."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.atomic import PathLike
+from fasttraj.methods.space import Scales, Space
 from fasttraj.model_file import Saved, write_model
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.gaps import check_max_gap
@@ -44,6 +45,23 @@ class Method(Options):
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         """Segment each run on its own. This is called from several threads, and with no runs."""
         raise NotImplementedError
+
+    @classmethod
+    def search_space(cls, scales: Scales) -> Space:
+        """The options that `tune` searches, and their ranges on data of these scales."""
+        return {}
+
+    def trained(
+        self,
+        points: Any,
+        *,
+        label: str | None,
+        truth: str | None,
+        threads: int | None,
+        **columns: Any,
+    ) -> "Method":
+        """This method after learning from labelled tracks. `tune` passes training tracks only."""
+        return self
 
     def channel_columns(self) -> tuple[str, ...]:
         """The user's columns that `cut` wants in `Fixes.channels`."""
