@@ -14,6 +14,11 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 
+_MISSING = (
+    "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N", "-", "<NA>",
+)  # fmt: skip
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+
 
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -41,22 +46,53 @@ def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
     return column.take(indices)
 
 
+def head(column: pa.ChunkedArray, count: int = 64) -> pa.ChunkedArray:
+    """The first few values that are not null."""
+    first = plain(column.slice(0, count))
+    if first.null_count and column.null_count < len(column):
+        return plain(column).drop_null().slice(0, count)
+    return first
+
+
+def matches(text: Any, pattern: str) -> Any:
+    return pc.match_substring_regex(text, pattern)
+
+
+def trimmed(text: Any) -> Any:
+    """Text without padding, and null for the usual ways to write that a value is missing."""
+    text = pc.utf8_trim_whitespace(text)
+    return null_where(text, pc.is_in(text, value_set=from_strings(_MISSING).cast(text.type)))
+
+
+def try_cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    """`text` parsed as `kind`, or None if some value is not one."""
+    try:
+        head(text).cast(kind)  # a cast does not stop at the first failure, and each is slow
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
 def require_numbers(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     """A column of numbers. Text is accepted if all of it spells numbers."""
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind):
         return column
     column = plain(column)
-    try:
-        if is_text(column.type):
-            text = pc.utf8_trim_whitespace(column)
-            return null_where(text, pc.equal(text, scalar(""))).cast(pa.float64())
-        if not pa.types.is_temporal(kind):
-            return column.cast(pa.float64())
-        cause = f"it holds {kind}"
-    except pa.ArrowException as error:
-        cause = str(error)
-    raise InputError(f"Column {name!r} must hold numbers, not text or other values: {cause}.")
+    if is_text(column.type):
+        numbers = try_cast(column, pa.float64()) or try_cast(trimmed(column), pa.float64())
+        if numbers is not None:
+            return numbers
+        text = trimmed(column)
+        value = text.filter(pc.invert(matches(text, _NUMBER)))[0].as_py()
+        raise InputError(
+            f"Column {name!r} must hold numbers, but it has the text {value[:60]!r}. "
+            "Write it as a plain number, or leave it empty."
+        )
+    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
+    if not any(test(column.type) for test in numeric):
+        raise InputError(f"Column {name!r} must hold numbers, not {kind}. Name another column.")
+    return column.cast(pa.float64(), safe=False)
 
 
 def to_numpy(column: Any, kind: pa.DataType, null: float) -> NDArray[Any]:
@@ -78,6 +114,16 @@ def _chunk_to_numpy(chunk: pa.Array, dtype: np.dtype[Any], null: float) -> NDArr
     bits = np.frombuffer(validity, np.uint8, offset=chunk.offset // 8)
     valid = np.unpackbits(bits, count=skip + len(chunk), bitorder="little")[skip:]
     return np.where(valid.view(bool), values, dtype.type(null))
+
+
+def value_bytes(chunk: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """The offsets and the bytes of an array of text or binary values."""
+    chunk = chunk.cast(pa.large_binary())
+    _, offsets, data = chunk.buffers()
+    return (
+        np.frombuffer(offsets, np.int64, len(chunk) + 1, chunk.offset * 8),
+        np.frombuffer(data or b"", np.uint8),
+    )
 
 
 def floats(column: Any) -> NDArray[np.float64]:

@@ -1,14 +1,22 @@
 """Finding which columns hold the id, the time and the position."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fasttraj.errors import InputError, unknown
 from fasttraj.options import Duration
-from fasttraj.tables.arrays import floats, require_numbers
+from fasttraj.tables.arrays import floats, head, is_text, matches, plain, require_numbers
+from fasttraj.tables.dates import is_time_of_day
 from fasttraj.tables.frames import Frame
+from fasttraj.tables.names import ROLES, spelling, tiers, usual_names
+from fasttraj.tables.times import find_date
+
+_SAMPLE_ROWS = 4096
 
 
 class ColumnKeywords(TypedDict, total=False):
@@ -16,11 +24,16 @@ class ColumnKeywords(TypedDict, total=False):
 
     id: str | None
     time: str | None
+    date: str
+    """The dates, where `time` holds only the time of day."""
     lon: str
     lat: str
     x: str
     y: str
     time_unit: Duration
+    date_order: Literal["dmy", "mdy", "ymd"]
+    encoding: str
+    """Of text files. Functions that take a table have no use for it."""
 
 
 @dataclass(frozen=True)
@@ -32,77 +45,171 @@ class Columns:
     x: str
     y: str
     geographic: bool
+    date: str | None = None
+    time_unit: Duration | None = None
+    date_order: str | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords that choose these columns in any part of the same input."""
+        x, y = ("lon", "lat") if self.geographic else ("x", "y")
+        optional = {"date": self.date, "time_unit": self.time_unit, "date_order": self.date_order}
+        keywords = {"id": self.id, "time": self.time, x: self.x, y: self.y}
+        return keywords | {name: value for name, value in optional.items() if value is not None}
 
     def __str__(self) -> str:
-        x, y = ("lon", "lat") if self.geographic else ("x", "y")
-        return f"id={self.id}, time={self.time}, {x}={self.x}, {y}={self.y}"
+        return ", ".join(f"{k}={name}" for k, name in self.keywords().items() if k in ROLES)
 
 
-# Spellings without case or punctuation. A later tier counts only if no earlier one is present.
-_USUAL = {
-    "id": (
-        "trajectoryid trajid trackid tripid tid mmsi individuallocalidentifier vehicleid vesselid "
-        "deviceid animalid userid uid",
-        "id",
-    ),
-    "time": ("time timestamp datetime basedatetime", "t ts date"),
-    "lon": ("lon long lng longitude locationlong",),
-    "lat": ("lat latitude locationlat",),
-    "x": ("x easting",),
-    "y": ("y northing",),
-}
-
-
-def _usual(frame: Frame, role: str) -> str | None:
-    spellings = [re.sub(r"[\W_]", "", name.lower()) for name in frame.names]
-    for tier in _USUAL[role]:
-        usual = tier.split()
-        found = [name for name, spelt in zip(frame.names, spellings, strict=True) if spelt in usual]
-        if len(found) > 1:
-            raise InputError(
-                f"Columns {' and '.join(map(repr, found))} could each be the {role}. "
-                f"Choose one with {role}=."
-            )
-        if found:
-            return found[0]
-    return None
-
-
-def _missing(frame: Frame, what: str, keywords: str) -> InputError:
-    return InputError(f"Found no {what} among: {', '.join(frame.names)}. Name it with {keywords}.")
-
-
-def _position(frame: Frame, given: Mapping[str, Any]) -> tuple[str, str, bool]:
-    degrees, planar = given.get("lon") or given.get("lat"), given.get("x") or given.get("y")
-    if degrees and planar:
-        raise InputError("Give either lon= and lat= (degrees) or x= and y= (planar), not both.")
-    if not planar:
-        lon, lat = (given.get(role) or _usual(frame, role) for role in ("lon", "lat"))
-        if lon and lat:
-            return lon, lat, True
-    if not degrees:
-        x, y = (given.get(role) or _usual(frame, role) for role in ("x", "y"))
-        if x and y:
-            if not planar and len(frame) and _fit_degrees(frame, x, y):
-                raise InputError(
-                    f"Columns {x!r} and {y!r} could be degrees or planar units. Say which: "
-                    f"lon={x!r} and lat={y!r}, or x={x!r} and y={y!r}."
-                )
-            return x, y, False
-    raise _missing(frame, "pair of coordinates", "lon= and lat=, or x= and y=")
-
-
-def _fit_degrees(frame: Frame, x: str, y: str) -> bool:
-    east, north = (floats(require_numbers(frame.column(name), name)) for name in (x, y))
-    return not ((east < -180) | (east > 360) | (abs(north) > 90)).any()
-
-
-def find_columns(frame: Frame, given: Mapping[str, Any], *, needs_time: bool = True) -> Columns:
+def checked_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` with each column's name as text, as a number may name one."""
     for keyword in given:
         if keyword not in ColumnKeywords.__annotations__:
             raise unknown("keyword", keyword, ColumnKeywords.__annotations__)
-    x, y, geographic = _position(frame, given)
-    id, time = (given[role] if role in given else _usual(frame, role) for role in ("id", "time"))
+    return {k: str(v) if k in ROLES and v is not None else v for k, v in given.items()}
+
+
+def find_columns(
+    frame: Frame, given: Mapping[str, Any], *, needs_time: bool = True, values_seen: bool = True
+) -> Columns:
+    """Without `values_seen`, the frame is at most a part of the input, and settles no doubt."""
+    given = checked_keywords(given)
+    x, y, geographic = find_position(frame, given, values_seen)
+    time = find_time(frame, given)
     if time is None and needs_time:
         raise _missing(frame, "time column", "time=")
-    return Columns(id, time, x, y, geographic)
+    date = find_date(frame, time, given) if time else None
+    order = given.get("date_order") or (None if values_seen else "ymd")
+    id = find_id(frame, given, values_seen)
+    return Columns(id, time, x, y, geographic, date, given.get("time_unit"), order)
+
+
+def _missing(frame: Frame, what: str, keywords: str) -> InputError:
+    if frame.names and all(name.isdigit() for name in frame.names):
+        return InputError(
+            f"Found no {what}, as there is no header: the columns go by their numbers, "
+            f"{frame.names[0]} to {frame.names[-1]}. Give those to id=, time=, and either lon= and "
+            "lat= or x= and y=."
+        )
+    names = ", ".join(frame.names)[:1000]
+    return InputError(f"Found no {what} among the columns: {names}. Use {keywords}.")
+
+
+def _only(
+    frame: Frame,
+    names: Sequence[str],
+    role: str,
+    alike: Callable[[pa.ChunkedArray, pa.ChunkedArray], bool] = pa.ChunkedArray.equals,
+) -> str | None:
+    """The first of `names`, provided that it makes no difference which is taken."""
+    for other in names[1:]:
+        if not (len(frame) and alike(frame.column(names[0]), frame.column(other))):
+            raise InputError(
+                f"Columns {' and '.join(map(repr, names))} could each be the {role}. "
+                f"Choose one with {role}=."
+            )
+    return names[0] if names else None
+
+
+def find_position(
+    frame: Frame, given: Mapping[str, Any], values_seen: bool = True
+) -> tuple[str, str, bool]:
+    """The two columns, and whether they are degrees."""
+    degrees, planar = given.get("lon") or given.get("lat"), given.get("x") or given.get("y")
+    if degrees and planar:
+        raise InputError("Give either lon= and lat= (degrees) or x= and y= (planar), not both.")
+
+    def pair(*roles: str) -> list[str]:
+        found = [[given[r]] if given.get(r) else usual_names(frame.names, r) for r in roles]
+        if not all(found):
+            return []
+        return [str(_only(frame, names, role)) for names, role in zip(found, roles, strict=True)]
+
+    geometry = None if degrees or planar else frame.geometry()
+    if geometry and geometry.crs.geographic is not None:
+        with suppress(InputError):  # it holds other shapes, and columns may have the points
+            frame.column(geometry.axes[0])
+            return *geometry.axes, geometry.crs.geographic
+    if not planar and (names := pair("lon", "lat")):
+        return names[0], names[1], True
+    if not degrees and (names := pair("x", "y") or list(geometry.axes if geometry else ())):
+        x, y = names
+        if not planar and (not values_seen or (len(frame) and _fit_degrees(frame, x, y))):
+            raise InputError(
+                f"Columns {x!r} and {y!r} could be degrees or planar units. Say which: "
+                f"lon={x!r} and lat={y!r}, or x={x!r} and y={y!r}."
+            )
+        return x, y, False
+    raise _missing(frame, "coordinates", "lon= and lat=, or x= and y=, to name them")
+
+
+def _fit_degrees(frame: Frame, x: str, y: str) -> bool:
+    def fit(rows: int) -> bool:
+        east, north = (floats(require_numbers(frame.column(n)[:rows], n)) for n in (x, y))
+        outside = (east < -180) | (east > 360) | (abs(north) > 90)
+        return not (outside & (abs(east) + abs(north) < float("inf"))).any()
+
+    return fit(_SAMPLE_ROWS) and fit(len(frame))
+
+
+def find_time(frame: Frame, given: Mapping[str, Any]) -> str | None:
+    if "time" in given:
+        return given["time"]
+    names = usual_names(frame.names, "time")
+    if len(names) > 1:
+        names = tuple(name for name in names if not is_time_of_day(frame.column(name))) or names
+    time = _only(frame, names, "time")
+    if time in usual_names(frame.names, "date") and _is_bare_date(frame.column(time)):
+        for name in frame.names:
+            if frame.names.count(name) == 1 and is_time_of_day(frame.column(name)):
+                raise InputError(
+                    f"Column {time!r} holds only dates. If {name!r} is the time of day, give "
+                    f"time={name!r}; if not, give time={time!r}."
+                )
+    return time
+
+
+def _is_bare_date(column: pa.ChunkedArray) -> bool:
+    first = head(column)
+    if is_text(first.type):
+        return not pc.any(matches(first, ":")).as_py()
+    return bool(pa.types.is_date(first.type))
+
+
+def find_id(frame: Frame, given: Mapping[str, Any], values_seen: bool = True) -> str | None:
+    if "id" in given:
+        return given["id"]
+    names: list[str] = []
+    for tier in tiers(tuple(frame.names), "id"):
+        is_bare = spelling(tier[0]) == "id"
+        if not names:
+            names = [name for name in tier if not (is_bare and _numbers_rows(frame, name, True))]
+        elif is_bare and values_seen and len(frame) and "traj" not in spelling(names[0]):
+            names += [name for name in tier if not _numbers_rows(frame, name, False)]
+    return _only(frame, names, "id", lambda a, b: values_seen and _group_alike(a, b))
+
+
+def _numbers_rows(frame: Frame, name: str, ask: bool) -> bool:
+    """Whether a column called just "id" tells rows apart, not trajectories."""
+    column = frame.column(name)
+    if len(column) < 3 or pa.types.is_nested(column.type) or column.null_count == len(column):
+        return False
+    for part in (column.slice(0, 64), column.slice(0, _SAMPLE_ROWS), column):
+        distinct = len(pc.unique(plain(part)))
+        if distinct < 0.9 * len(part):
+            return False
+    if not ask or (pa.types.is_integer(column.type) and distinct == len(column)):
+        return True
+    if len(column) < 20:
+        return False
+    raise InputError(
+        f"Column {name!r} differs in nearly every row, so it may identify points, not "
+        f"trajectories. Give id={name!r} to use it, another column, or id=None for one trajectory."
+    )
+
+
+def _group_alike(a: pa.ChunkedArray, b: pa.ChunkedArray) -> bool:
+    if pa.types.is_nested(a.type) or pa.types.is_nested(b.type):
+        return False
+    # Codes count up in order of first appearance, so equal groupings have equal codes.
+    first, second = (pc.dictionary_encode(plain(ids)).combine_chunks().indices for ids in (a, b))
+    return bool(first.equals(second))

@@ -11,6 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from fasttraj.errors import InputError, unknown
+from fasttraj.tables.arrays import nan_as_null
+from fasttraj.tables.geometry import Coordinates, Crs, Geometry, decode_points, find_geometry
+from fasttraj.tables.notation import decoded
 
 
 class Frame:
@@ -19,17 +22,35 @@ class Frame:
     def __init__(self, table: Any) -> None:
         self.table = table
         self.names: list[str] = self._names()
+        self._converted: dict[str, pa.ChunkedArray] = {}
 
     def __len__(self) -> int:
         return len(self.table)
 
     def column(self, name: str) -> pa.ChunkedArray:
+        """A column, or one of the two that stand for the coordinates of the geometry."""
+        if name not in self._converted:
+            self._converted |= self._convert(name)
+        return self._converted[name]
+
+    def _convert(self, name: str) -> dict[str, pa.ChunkedArray]:
         count = self.names.count(name)
-        if count == 0:
-            raise unknown("column", name, self.names)
         if count > 1:
             raise InputError(f"{count} columns are called {name!r}. Rename all but one.")
-        return self._column(self.names.index(name))
+        if count == 1:
+            return {name: self._column(self.names.index(name))}
+        geometry = self.geometry()
+        if geometry is None or name not in geometry.axes:
+            raise unknown("column", name, self.names)
+        coordinates = geometry.crs.to_standard(*self._points(geometry.name))
+        columns = (pa.chunked_array([nan_as_null(values)]) for values in coordinates)
+        return dict(zip(geometry.axes, columns, strict=True))
+
+    def geometry(self) -> Geometry | None:
+        return find_geometry(self.table.schema)
+
+    def to_arrow(self) -> pa.Table:
+        return self.table
 
     def require_free(self, names: Iterable[str], mend: str = "Rename or drop it") -> None:
         for name in names:
@@ -51,11 +72,20 @@ class Frame:
         return self.table.schema.names
 
     def _column(self, position: int) -> pa.ChunkedArray:
-        return self.table.column(position)
+        return decoded(self.table.column(position), self.table.schema.field(position))
+
+    def _points(self, name: str) -> Coordinates:
+        return decode_points(self.column(name), name)
 
 
 class _PandasFrame(Frame):
     """Named index levels count as columns, after the real ones."""
+
+    def geometry(self) -> Geometry | None:
+        return Geometry.by_name(self.names)
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table([self.column(name) for name in self.names], names=self.names)
 
     def _names(self) -> list[str]:
         names = [str(name) for name in self.table.columns]
@@ -73,6 +103,8 @@ class _PandasFrame(Frame):
             values = self.table[self.table.columns[position]]
         else:
             values = self.table.index.get_level_values(self._levels[position - width])
+        if values.dtype.name == "geometry":
+            values = values.array.to_wkb()
         try:
             array = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError) as error:
@@ -106,7 +138,34 @@ class _PandasFrame(Frame):
         return pandas.BooleanDtype() if pa.types.is_boolean(kind) else None
 
 
+class _GeoFrame(_PandasFrame):
+    def geometry(self) -> Geometry | None:
+        name = self.table.active_geometry_name
+        if name not in self.table.columns:
+            return None
+        crs = self.table.crs
+        return Geometry(str(name), Crs.read(crs and crs.to_json()))
+
+    def to_arrow(self) -> pa.Table:
+        table, geometry = super().to_arrow(), self.geometry()
+        return table.replace_schema_metadata(geometry and geometry.metadata())
+
+    def _points(self, name: str) -> Coordinates:
+        shapely, points = sys.modules["shapely"], self.table.geometry.to_numpy()
+        if (shapely.get_type_id(points) > shapely.GeometryType.POINT).any() or (
+            shapely.is_empty(points).any()
+        ):
+            return super()._points(name)
+        return shapely.get_x(points), shapely.get_y(points)
+
+
 class _PolarsFrame(Frame):
+    def geometry(self) -> Geometry | None:
+        return Geometry.by_name(self.names)
+
+    def to_arrow(self) -> pa.Table:
+        return pa.table(self.table)
+
     def _names(self) -> list[str]:
         return self.table.columns
 
@@ -128,7 +187,9 @@ def as_frame(points: Any) -> Frame:
     # Looked up, not imported: a caller who holds one of their tables has imported them already.
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(points, pandas.DataFrame):
-        return _PandasFrame(points)
+        geopandas = sys.modules.get("geopandas")
+        has_geometry = geopandas and isinstance(points, geopandas.GeoDataFrame)
+        return _GeoFrame(points) if has_geometry else _PandasFrame(points)
     if polars and isinstance(points, polars.DataFrame):
         return _PolarsFrame(points)
     if hasattr(points, "__arrow_c_stream__") or isinstance(points, pa.RecordBatch):

@@ -6,11 +6,23 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fasttraj.errors import InputError
 from fasttraj.options import NS_PER_SECOND, positive_duration
-from fasttraj.tables.arrays import floats, from_numpy, is_text, plain
+from fasttraj.tables.arrays import (
+    floats,
+    from_numpy,
+    is_text,
+    plain,
+    require_numbers,
+    to_numpy,
+    try_cast,
+)
+from fasttraj.tables.dates import is_time_of_day, parse_times, time_of_day
 from fasttraj.tables.frames import Frame
+from fasttraj.tables.names import usual_names
+from fasttraj.tables.notation import spells_numbers
 
 NO_TIME = np.iinfo(np.int64).min
 _NS_PER_TICK = {"s": NS_PER_SECOND, "ms": 1_000_000, "us": 1_000, "ns": 1}
@@ -27,21 +39,67 @@ class Clock:
 
 def read_clock(frame: Frame, name: str, given: Mapping[str, Any]) -> Clock:
     column = plain(frame.column(name))
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        if given.get("time_unit") is None:
-            raise InputError(
-                f"Column {name!r} holds numbers, whose unit is unknown. Give time_unit=: 's', "
-                "'ms', 'us', 'ns', or the seconds per frame."
-            )
-        return _numeric_clock(column, positive_duration("time_unit", given["time_unit"]))
-    if is_text(column.type) or pa.types.is_date(column.type) or pa.types.is_null(column.type):
-        try:
-            column = column.cast(pa.timestamp("us"))
-        except pa.ArrowInvalid as error:
-            raise InputError(f"Column {name!r} does not hold times: {error}.") from None
-    if not (pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type)):
-        raise InputError(f"Column {name!r} holds {column.type}, not times. Name one with time=.")
+    if not pa.types.is_timestamp(column.type):
+        if is_text(column.type) and spells_numbers(column):
+            column = try_cast(column, pa.int64()) or require_numbers(column, name)
+        if pa.types.is_decimal(column.type):
+            column = column.cast(pa.float64())
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            return _numeric_clock(column, _unit_seconds(name, given))
+        date = find_date(frame, name, given)
+        if date is not None:
+            column = _on_dates(frame, date, column, name, given)
+        elif not pa.types.is_duration(column.type):
+            column = _timestamps(column, name, given)
     return Clock(column, column, _NS_PER_TICK[column.type.unit])
+
+
+def find_date(frame: Frame, time: str, given: Mapping[str, Any]) -> str | None:
+    """The column of dates, if the column `time` holds only the time of day."""
+    if given.get("date") is not None:
+        return str(given["date"])
+    usual = [name for name in usual_names(frame.names, "date") if name != time]
+    return usual[0] if len(usual) == 1 and is_time_of_day(frame.column(time)) else None
+
+
+def _unit_seconds(name: str, given: Mapping[str, Any]) -> float:
+    if given.get("time_unit") is None:
+        raise InputError(
+            f"Column {name!r} holds numbers, whose unit is unknown. Give time_unit=: 's', "
+            "'ms', 'us', 'ns', or the seconds per frame."
+        )
+    return positive_duration("time_unit", given["time_unit"])
+
+
+def _timestamps(column: pa.ChunkedArray, name: str, given: Mapping[str, Any]) -> pa.ChunkedArray:
+    if is_time_of_day(column):
+        raise InputError(
+            f"Column {name!r} holds only the time of day. Name the column of dates with date=."
+        )
+    if is_text(column.type):
+        return parse_times(column, name, given.get("date_order"))
+    if pa.types.is_date(column.type) or pa.types.is_null(column.type):
+        return column.cast(pa.timestamp("us"), safe=False)
+    if not pa.types.is_timestamp(column.type):
+        raise InputError(f"Column {name!r} holds {column.type}, not times. Name one with time=.")
+    return column
+
+
+def _on_dates(
+    frame: Frame, date: str, clock: pa.ChunkedArray, name: str, given: Mapping[str, Any]
+) -> pa.ChunkedArray:
+    """Each date's midnight plus the time of day."""
+    days = _timestamps(plain(frame.column(date)), date, given)
+    zone = days.type.tz
+    days = (pc.local_timestamp(days) if zone else days).cast(pa.date32(), safe=False)
+    since_midnight, zoned = time_of_day(clock, name)
+    unit = "ns" if (to_numpy(since_midnight, pa.int64(), 0) % 1000).any() else "us"
+    times = pc.add(days.cast(pa.timestamp(unit)), since_midnight.cast(pa.duration(unit)))
+    if zoned or zone:
+        return pc.assume_timezone(
+            times, "UTC" if zoned else zone, ambiguous="earliest", nonexistent="earliest"
+        )
+    return times
 
 
 def _numeric_clock(column: pa.ChunkedArray, unit_seconds: float) -> Clock:

@@ -1,0 +1,237 @@
+"""Times written as text. One order of day, month and year holds for a whole column."""
+
+import datetime
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError, unknown
+from fasttraj.tables.arrays import (
+    floats,
+    from_numpy,
+    head,
+    is_text,
+    matches,
+    null_where,
+    to_numpy,
+    trimmed,
+    try_cast,
+)  # fmt: skip
+
+ORDERS = ("dmy", "mdy", "ymd")
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+)  # fmt: skip
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
+_NS_PER_DAY = 86_400 * 10**9
+_LAST_NS_DAY = 2**63 // _NS_PER_DAY - 2
+
+_DATE_AND_CLOCK = r"(?s)^(?P<date>.*?)(?:(?:[T_]|,? +)(?P<clock>(?:\d\d?:|\d{6}|\d\d? ?[AP]M).*))?$"
+_CLOCK = (
+    r"(?i)^(?P<hour>\d\d?)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?)?"
+    r"[\s\x{a0}\x{202f}]*(?:(?P<half>[ap])\.?m\.?)? *(?P<utc>z|utc|gmt)? *"
+    r"(?:(?P<east>[-+]\d\d?)(?::?(?P<east_minutes>\d\d))?)?(?: utc|\[.*\])?$"
+)
+_DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+    r"(\d{1,4}|[a-z]+)(?:st|nd|rd|th)?[-/. ]+(\d\d?|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(\d{1,4})\.?"
+    r"|(\d{4})(\d\d)(\d\d)",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class TimeForm:
+    """What some text shows of how its times are written. `a & b` is the form of both together."""
+
+    orders: frozenset[str] = frozenset(ORDERS)
+    """Those in which every date exists."""
+    doubtful: str | None = None
+    """A date that these orders read differently."""
+    zoned: frozenset[bool] = frozenset()
+    """Whether times have an offset; both if they differ."""
+    unit: str = "us"
+
+    def __and__(self, other: "TimeForm") -> "TimeForm":
+        return TimeForm(
+            self.orders & other.orders,
+            self.doubtful or other.doubtful,
+            self.zoned | other.zoned,
+            "ns" if "ns" in (self.unit, other.unit) else "us",
+        )
+
+    def settle(self, name: str, order: str | None) -> tuple[str, pa.DataType]:
+        """The order to read in and the type that results, given the caller's `date_order`."""
+        if order is not None and order not in ORDERS:
+            raise unknown("date_order", order, ORDERS)
+        _require_one_zoning(self.zoned, name)
+        if not self.orders:
+            raise InputError(
+                f"Column {name!r} mixes day-first and month-first dates. Write them all one way."
+            )
+        choices = " or ".join(f"date_order={each!r}" for each in sorted(self.orders))
+        if order is not None and order not in self.orders:
+            raise InputError(f"Column {name!r} has dates that are not {order}. Give {choices}.")
+        if order is None and self.doubtful and len(self.orders) > 1:
+            raise InputError(
+                f"The dates in column {name!r}, such as {self.doubtful!r}, do not show which part "
+                f"is the day and which the month. Give {choices}."
+            )
+        zone = "UTC" if True in self.zoned else None
+        return order or min(self.orders), pa.timestamp(self.unit, zone)
+
+
+def _require_one_zoning(zoned: frozenset[bool], name: str) -> None:
+    if len(zoned) > 1:
+        raise InputError(
+            f"Column {name!r} mixes times that have an offset from UTC with times that have none. "
+            "Write them all one way."
+        )
+
+
+def _not_a_time(name: str, value: str) -> InputError:
+    return InputError(
+        f"Column {name!r} has {value[:60]!r}, which is not a known way to write a time. Write "
+        "times like 2024-03-31 14:05:00, with any zone as an offset, or name another with time=."
+    )
+
+
+def _day(date: str, order: str) -> int | None:
+    """Days since 1970. A four-digit year or a month's name overrules `order`."""
+    match = _DATE.fullmatch(date.lower())
+    if not match:
+        return None
+    parts = [part for part in match.groups() if part]
+    if parts[0].isalpha():
+        order = "mdy"
+    elif len(parts[0]) == 4:
+        order = "ymd"
+    elif parts[1].isalpha() and len(parts[2]) == 4:
+        order = "dmy"
+    year, month, day = (parts[order.index(letter)] for letter in "ymd")
+    names = [name[: max(3, len(month))] for name in _MONTHS]
+    try:
+        number = names.index(month) + 1 if month.isalpha() else int(month)
+        century = {2: 1900 if int(year) >= 69 else 2000, 4: 0}[len(year)]
+        return datetime.date(century + int(year), number, int(day)).toordinal() - _EPOCH
+    except (ValueError, KeyError):
+        return None
+
+
+def _distinct(text: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int32]]:
+    """Each value once, and each row's place among them (-1 for null)."""
+    encoded = pc.dictionary_encode(text).combine_chunks()
+    return encoded.dictionary, to_numpy(encoded.indices, pa.int32(), -1)
+
+
+def _clock(text: pa.ChunkedArray, name: str) -> tuple[NDArray[np.int64], frozenset[bool]]:
+    """Nanoseconds after midnight, less any offset (0 for null), and whether there are offsets."""
+    values, codes = _distinct(text)
+    parts = pc.extract_regex(values, _CLOCK)
+
+    def has(part: str, pattern: str = ".") -> NDArray[np.bool_]:
+        return to_numpy(matches(pc.struct_field(parts, part), pattern), pa.uint8(), 0).view(bool)
+
+    def number(digits: pa.Array) -> NDArray[np.int64]:
+        return np.nan_to_num(floats(trimmed(digits))).astype(np.int64)
+
+    hour, minute, second, east, east_minutes = (
+        number(pc.struct_field(parts, part))
+        for part in ("hour", "minute", "second", "east", "east_minutes")
+    )
+    twelve_hour = has("half")
+    valid = has("hour") & (minute < 60) & (second <= 60) & (abs(east) < 24) & (east_minutes < 60)
+    valid &= np.where(twelve_hour, hour <= 12, hour * 3600 + minute * 60 + second <= 86_400)
+    if not valid.all():
+        raise _not_a_time(name, values[int(valid.argmin())].as_py())
+    hour = np.where(twelve_hour, hour % 12 + 12 * has("half", "[pP]"), hour) - east
+    minute -= np.where(has("east", "-"), -east_minutes, east_minutes)
+    part = pc.utf8_slice_codeunits(pc.utf8_rpad(pc.struct_field(parts, "part"), 9, "0"), 0, 9)
+    nanoseconds = ((hour * 60 + minute) * 60 + second) * 10**9 + number(part)
+    zoned = frozenset(np.unique(has("utc") | has("east")).tolist())
+    return np.append(nanoseconds, 0)[codes], zoned
+
+
+class WrittenTimes:
+    """A column of text, taken apart as far as is possible before its order is settled."""
+
+    def __init__(self, text: pa.ChunkedArray, name: str) -> None:
+        self._name = name
+        for unit, zone in (("us", None), ("us", "UTC"), ("ns", None), ("ns", "UTC")):
+            self._iso = try_cast(text, pa.timestamp(unit, zone))
+            if self._iso is not None:
+                zoned = [bool(zone)] if text.null_count < len(text) else []
+                self.form = TimeForm(zoned=frozenset(zoned), unit=unit)
+                return
+        # Dates and times of day each repeat a lot, so only the distinct ones are parsed.
+        parts = pc.extract_regex(trimmed(text), _DATE_AND_CLOCK)
+        distinct, self._codes = _distinct(pc.struct_field(parts, "date"))
+        clock = pc.struct_field(parts, "clock")
+        self._nanoseconds, zoned_clocks = _clock(trimmed(clock), name)
+        dates = distinct.to_pylist()
+        readings = []
+        for date in dates:
+            readings.append({order: _day(date, order) for order in ORDERS})
+            if set(readings[-1].values()) == {None}:
+                raise _not_a_time(name, date)
+        days = {order: [reading[order] for reading in readings] for order in ORDERS}
+        self._days = {order: each for order, each in days.items() if None not in each}
+        choices = zip(dates, *self._days.values(), strict=True)
+        self.form = TimeForm(
+            frozenset(self._days),
+            next((date for date, *each in choices if len(set(each)) > 1), None),
+            zoned_clocks or frozenset([False] if dates else []),
+            "ns" if (self._nanoseconds % 1000).any() else "us",
+        )
+
+    def read(self, order: str, kind: pa.DataType) -> pa.ChunkedArray:
+        if self._iso is not None:
+            if kind.unit == "ns" and self._iso.type.unit != "ns":
+                self._require_ns_range(floats(self._iso.cast(pa.int64())) * 1000 / _NS_PER_DAY)
+            return self._iso.cast(kind)
+        days = np.array([*self._days[order], 0], np.int64)
+        if kind.unit == "ns":
+            self._require_ns_range(days)
+        tick = 1 if kind.unit == "ns" else 1000
+        ticks = days[self._codes] * (_NS_PER_DAY // tick) + self._nanoseconds // tick
+        return pa.chunked_array([from_numpy(ticks, self._codes >= 0).cast(kind)])
+
+    def _require_ns_range(self, days: NDArray[np.generic]) -> None:
+        if (np.abs(days) > _LAST_NS_DAY).any():
+            raise InputError(
+                f"Column {self._name!r} has times to the nanosecond, which must lie between the "
+                "years 1678 and 2261. Mend the dates outside them."
+            )
+
+
+def parse_times(text: pa.ChunkedArray, name: str, order: str | None = None) -> pa.ChunkedArray:
+    """Timestamps: in UTC if the text has offsets, and otherwise without a zone."""
+    written = WrittenTimes(text, name)
+    return written.read(*written.form.settle(name, order))
+
+
+def is_time_of_day(column: pa.ChunkedArray) -> bool:
+    first = head(column)
+    if is_text(first.type):
+        return bool(pc.any(matches(first, r"^\s*\d\d?:\d\d")).as_py())
+    return bool(pa.types.is_time(first.type))
+
+
+def time_of_day(column: pa.ChunkedArray, name: str) -> tuple[pa.ChunkedArray, bool]:
+    """The time after midnight as a duration, and whether offsets have moved it to UTC."""
+    if pa.types.is_time(column.type):
+        column = column.cast(pa.time64("ns")).cast(pa.int64())
+    elif is_text(column.type):
+        text = trimmed(column)
+        nanoseconds, zoned = _clock(text, name)
+        _require_one_zoning(zoned, name)
+        since_midnight = pa.chunked_array([from_numpy(nanoseconds).cast(pa.duration("ns"))])
+        return null_where(since_midnight, pc.is_null(text)), True in zoned
+    elif not (pa.types.is_duration(column.type) or pa.types.is_null(column.type)):
+        raise InputError(f"Column {name!r} holds {column.type}, not times of day. Leave out date=.")
+    return column.cast(pa.duration("ns")), False

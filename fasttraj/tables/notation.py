@@ -1,0 +1,87 @@
+"""The values that a column of text stands for.
+
+A notation is "int", "bool", "float", "comma" (a float with a decimal comma), "text", or
+"time ORDER UNIT [ZONE]". A column that is kept as written names its notation in its metadata.
+"""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fasttraj.tables.arrays import head, is_text, matches, require_numbers, trimmed, try_cast
+from fasttraj.tables.dates import WrittenTimes
+
+NOTATION_KEY = b"fasttraj:notation"
+_TYPES = {
+    "int": pa.int64(),
+    "bool": pa.bool_(),
+    "float": pa.float64(),
+    "comma": pa.float64(),
+    "text": pa.string(),
+}
+GROUPED = "grouped"
+"""Stands beside "comma" while every comma could also separate thousands, as in 1,234."""
+ANY = frozenset([*_TYPES, GROUPED])
+
+
+def notations(text: pa.ChunkedArray) -> frozenset[str]:
+    """Every notation that reads all of `text`."""
+    found = _exact_notations(text)
+    if len(found) == 1 and len(_exact_notations(trimmed(head(text)))) > 1:
+        return _exact_notations(trimmed(text))
+    return found
+
+
+def _exact_notations(text: pa.ChunkedArray) -> frozenset[str]:
+    if text.null_count == len(text):
+        return ANY
+    if try_cast(text, pa.int64()):
+        return ANY - {"bool"}
+    if try_cast(text, pa.float64()):
+        return frozenset(["float", "text"])
+    if try_cast(text, pa.bool_()):
+        return frozenset(["bool", "text"])
+    if try_cast(_with_points(head(text)), pa.float64()) and (
+        try_cast(_with_points(text), pa.float64())
+    ):
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return frozenset(["text"])
+        grouped = pc.all(matches(text, r"^[-+]?(\d{1,3}|[1-9]\d{0,2},\d{3})$")).as_py()
+        return frozenset(["comma", "text", GROUPED] if grouped else ["comma", "text"])
+    return frozenset(["text"])
+
+
+def _with_points(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(text, ",", ".")
+
+
+def spells_numbers(text: pa.ChunkedArray) -> bool:
+    """Whether the first values are numbers."""
+    found = notations(head(text))
+    return found != ANY and bool(found & {"float", "comma"})
+
+
+def time_notation(order: str, kind: pa.DataType) -> str:
+    return f"time {order} {kind.unit} {kind.tz or ''}"
+
+
+def type_of(notation: str) -> pa.DataType:
+    return _TYPES[notation] if notation in _TYPES else pa.timestamp(*notation.split()[2:])
+
+
+def read_as(text: pa.ChunkedArray, notation: str, name: str) -> pa.ChunkedArray:
+    kind = type_of(notation)
+    if notation == "text":
+        return text
+    if notation in ("int", "bool"):
+        return try_cast(text, kind) or trimmed(text).cast(kind)
+    if notation in ("float", "comma"):
+        return require_numbers(_with_points(text) if notation == "comma" else text, name)
+    return WrittenTimes(text, name).read(notation.split()[1], kind)
+
+
+def decoded(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+    """The column itself, or its values if it is kept as written."""
+    notation = (field.metadata or {}).get(NOTATION_KEY)
+    if notation and is_text(column.type):
+        return read_as(column, notation.decode(), field.name)
+    return column
