@@ -3,11 +3,12 @@
 from typing import Any
 
 from fasttraj.atomic import PathLike
+from fasttraj.atypical import AtypicalDetector
 from fasttraj.errors import InputError
 from fasttraj.methods import METHODS
 from fasttraj.model_file import damaged, read_model
 
-_KINDS: dict[str, Any] = {**METHODS}
+_KINDS: dict[str, Any] = {**METHODS, AtypicalDetector.name: AtypicalDetector}
 
 
 def load(path: PathLike) -> Any:

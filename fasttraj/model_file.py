@@ -2,12 +2,13 @@
 
 import base64
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fasttraj.atomic import PathLike, atomic_path
 from fasttraj.errors import InputError
@@ -30,8 +31,13 @@ class Saved:
 
 def _encode_array(array: NDArray[Any]) -> dict[str, Any]:
     array = array.astype(array.dtype.newbyteorder("<"), copy=False)
-    data = base64.b64encode(array.tobytes()).decode()
-    return {"dtype": array.dtype.str, "shape": array.shape, "base64": data}
+    data = array.tobytes()
+    return {
+        "dtype": array.dtype.str,
+        "shape": array.shape,
+        "crc32": zlib.crc32(data),
+        "base64": base64.b64encode(data).decode(),
+    }
 
 
 def _decode_array(entry: dict[str, Any]) -> Any:
@@ -40,6 +46,8 @@ def _decode_array(entry: dict[str, Any]) -> Any:
     if entry["dtype"] not in _DTYPES:
         raise ValueError(f"an array has the type {entry['dtype']!r}")
     data = base64.b64decode(entry["base64"], validate=True)
+    if zlib.crc32(data) != entry["crc32"]:
+        raise ValueError("an array fails its checksum")
     return np.frombuffer(data, entry["dtype"]).reshape(entry["shape"])
 
 
@@ -74,6 +82,25 @@ def read_model(path: PathLike) -> Saved:
         if not isinstance(document.get(part), kind):
             raise damaged(path, f"it has no {part!r}")
     return Saved(document["kind"], document["options"], document["learnt"])
+
+
+def checked_array(
+    learnt: dict[str, Any],
+    name: str,
+    dtype: DTypeLike,
+    shape: tuple[int | None, ...],
+    low: float,
+    high: float,
+) -> NDArray[Any]:
+    """A loaded array that kernels can trust. In `shape`, None stands for any length."""
+    array = learnt.get(name)
+    if not isinstance(array, np.ndarray) or array.dtype != dtype or array.ndim != len(shape):
+        raise ValueError(f"it has no array {name!r} of the right type")
+    if any(want not in (None, have) for want, have in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"{name!r} has the shape {array.shape}")
+    if not ((array >= low) & (array <= high)).all():
+        raise ValueError(f"{name!r} has values out of range")
+    return array
 
 
 def damaged(path: PathLike, cause: object) -> InputError:

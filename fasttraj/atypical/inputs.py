@@ -1,0 +1,84 @@
+"""Tables as tracks whose time, if they have one, only puts the points in order."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.atypical.paths import Floats, make_paths
+from fasttraj.errors import InputError
+from fasttraj.tables.arrays import floats, from_numpy, plain
+from fasttraj.tables.columns import find_columns
+from fasttraj.tables.frames import Frame, as_frame
+from fasttraj.tables.tracks import Batch, Tracks, concatenated
+
+Arrays = dict[str, NDArray[Any]]
+
+# A batch may hold 65,536 one-point tracks, and each becomes a whole path.
+_TRACKS_AT_ONCE = 1024
+
+
+class _WholeNumberTime(Frame):
+    """A frame whose floating-point time reads as whole numbers in the same order, at any scale."""
+
+    def __init__(self, frame: Frame, time: str) -> None:
+        self.table, self.names = frame.table, frame.names
+        self._frame, self._time = frame, time
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        column = self._frame.column(name)
+        if name != self._time:
+            return column
+        values = floats(plain(column))
+        ranks = abs(values).view(np.int64) * np.where(values < 0, -1, 1)
+        return pa.chunked_array([from_numpy(ranks, np.isfinite(values))])
+
+    def like(self, table: pa.Table) -> Any:
+        return self._frame.like(table)
+
+
+def ordered_tracks(points: Any, keywords: Mapping[str, Any], threads: int | None = None) -> Tracks:
+    """`Tracks` that need no time column, and no unit for a numeric one."""
+    frame = as_frame(points)
+    time = find_columns(frame, keywords, needs_time=False).time
+    if time is not None:
+        kind = plain(frame.column(time)[:0]).type
+        if pa.types.is_floating(kind):
+            frame = _WholeNumberTime(frame, time)
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+            keywords = {**keywords, "time_unit": "ns"}
+    return Tracks(frame, keywords, threads, needs_time=False)
+
+
+def map_paths(
+    tracks: Tracks, resolution: int, work: Callable[[Floats, NDArray[np.int64]], Arrays]
+) -> Arrays:
+    """Join what `work` makes of some paths and their places in `tracks.ids`, over all tracks.
+
+    The result also has those places, as "track", and each path's count of "points". Tracks with no
+    usable point are left out.
+    """
+
+    def map_batch(batch: Batch) -> Arrays:
+        parts = []
+        for first in range(0, max(1, len(batch.tracks)), _TRACKS_AT_ONCE):
+            offsets = batch.offsets[first : first + _TRACKS_AT_ONCE + 1]
+            span = slice(offsets[0], offsets[-1])
+            paths = make_paths(
+                batch.x[span], batch.y[span], offsets - offsets[0], batch.geographic, resolution
+            )
+            places = batch.tracks[first : first + _TRACKS_AT_ONCE]
+            parts.append({"track": places, "points": np.diff(offsets), **work(paths, places)})
+        return concatenated(parts)
+
+    return concatenated(tracks.map(map_batch, order_ties=True))
+
+
+def with_ids(tracks: Tracks, ids: pa.ChunkedArray | None, columns: dict[str, Any]) -> pa.Table:
+    """A result table, led by the id column if the input has one."""
+    name = tracks.columns.id
+    if name in columns:
+        raise InputError(f"The id column {name!r} has the name of a result column. Rename it.")
+    return pa.table(columns if name is None else {name: ids, **columns})

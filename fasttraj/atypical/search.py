@@ -1,0 +1,177 @@
+"""Exact nearest neighbours, with a k-d tree over the vectors' principal axes.
+
+Feature vectors are long but vary mostly along a few axes. The tree splits on those, and a leaf is
+given up as soon as the axes summed so far put all its rows out of reach.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.atypical.paths import Floats, multiply
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel
+
+Integers = NDArray[np.int64]
+
+NOBODY = -1
+_SEVERAL = -2
+_LEAF = 32
+_STRIDE = 4
+"""Axes summed between two looks at whether to give a leaf up."""
+_BOX_AXES = 8
+_ROWS_FOR_AXES = 1000
+
+
+class Index:
+    """Rows that each have an owner, from 0. A search finds the nearest of distinct owners."""
+
+    def __init__(self, vectors: Floats, owners: Integers) -> None:
+        sample = vectors[:: -(-len(vectors) // _ROWS_FOR_AXES)]
+        centred = sample - sample.mean(axis=0)
+        axes = np.linalg.eigh(multiply(centred.T, centred)).eigenvectors[:, ::-1]
+        self._axes = np.pad(axes, ((0, 0), (0, -len(axes) % _STRIDE)))
+        rotated = multiply(vectors, self._axes)
+
+        order, self._boxes = _split(rotated[:, :_BOX_AXES])
+        # Filling up with a row again is harmless, since an owner counts once.
+        self._rows = np.pad(order, (0, -len(order) % _LEAF), "edge")
+        leaves = rotated[self._rows].reshape(-1, _LEAF, rotated.shape[1])
+        self._leaves = np.ascontiguousarray(leaves.swapaxes(1, 2)).reshape(len(leaves), -1)
+        self.set_owners(owners)
+
+    def set_owners(self, owners: Integers) -> None:
+        self._owners = owners[self._rows]
+        level = np.pad(self._owners, (0, len(self._boxes) // 2 * _LEAF - len(self._rows)), "edge")
+        levels, width = [], _LEAF
+        while len(level) > 1:
+            nodes = level.reshape(-1, width)
+            level, width = np.where((nodes == nodes[:, :1]).all(axis=1), nodes[:, 0], _SEVERAL), 2
+            levels.append(level)
+        self._sole_owners = np.concatenate([[_SEVERAL], *reversed(levels)])
+
+    def nearest(self, queries: Floats, count: int, skip: Integers) -> tuple[Floats, Integers]:
+        """Distances and rows, nearest first, without each query's owner in `skip`.
+
+        There must be `count` other owners.
+        """
+        squared = np.full((len(queries), count), np.inf)
+        slots = np.full((len(queries), count), NOBODY)
+        _search(
+            multiply(queries, self._axes),
+            skip,
+            self._boxes,
+            self._sole_owners,
+            self._leaves,
+            self._owners,
+            np.empty(_LEAF),
+            np.empty(64, np.int64),
+            np.empty(64),
+            squared,
+            slots,
+        )
+        return np.sqrt(squared), self._rows[slots]
+
+
+def _split(vectors: Floats) -> tuple[Integers, Floats]:
+    """The rows in leaf order, and each node's lows then highs. Node n has children 2n and 2n + 1.
+
+    Halves every node of a level at once, along its widest axis. NaN pads the rows to a full tree;
+    it sorts last, so the real rows fill the first leaves.
+    """
+    count, axes = vectors.shape
+    depth = ((count - 1) // _LEAF).bit_length()
+    order = np.arange(_LEAF << depth)
+    values = np.full((axes, len(order)), np.nan)
+    values[:, :count] = vectors.T
+    boxes = np.full((2 << depth, 2 * axes), np.inf)
+    for level in range(depth + 1):
+        size = _LEAF << (depth - level)
+        used = -(-count // size)
+        nodes = values[:, : used * size].reshape(axes, used, size)
+        low, high = np.fmin.reduce(nodes, axis=2), np.fmax.reduce(nodes, axis=2)
+        boxes[1 << level :][:used] = np.vstack([low, high]).T
+        keys = nodes[(high - low).argmax(axis=0), np.arange(used)]
+        moves = np.nan_to_num(keys, nan=np.inf).argpartition(size // 2, axis=1)
+        moves = (moves + size * np.arange(used)[:, None]).ravel()
+        order, values = order[moves], values.take(moves, axis=1)
+    return order[order < count], boxes
+
+
+@inline
+def _to_box(query: In[np.float64], box: In[np.float64]) -> float:
+    axes, total = len(box) // 2, 0.0
+    low, high = box[:axes], box[axes:]
+    for axis in range(axes):
+        total += max(low[axis] - query[axis], query[axis] - high[axis], 0.0) ** 2
+    return total
+
+
+@inline
+def _sum_leaf(
+    query: In[np.float64], leaf: In[np.float64], reach: float, sums: Out[np.float64]
+) -> bool:
+    """Squared distances to a leaf's rows; False, and unfinished, if none is below `reach`."""
+    for lane in range(_LEAF):
+        sums[lane] = 0.0
+    for stride in range(len(query) // _STRIDE):
+        at, block = query[stride * _STRIDE :], leaf[stride * _STRIDE * _LEAF :]
+        a, b, c, d = at[0], at[1], at[2], at[3]
+        within = 0
+        for lane in range(len(sums)):
+            first = (block[lane] - a) ** 2 + (block[lane + _LEAF] - b) ** 2
+            second = (block[lane + 2 * _LEAF] - c) ** 2 + (block[lane + 3 * _LEAF] - d) ** 2
+            sums[lane] += first + second
+            within += sums[lane] < reach
+        if not within:
+            return False
+    return True
+
+
+@inline
+def _offer(
+    value: float, slot: int, owners: In[np.int64], best: Out[np.float64], slots: Out[np.int64]
+) -> None:
+    """Put a row among the best, in place of the last or of a further row of the same owner."""
+    at = 0
+    while at < len(best) - 1 and slots[at] != NOBODY and owners[slots[at]] != owners[slot]:
+        at += 1
+    if value < best[at]:
+        while at and value < best[at - 1]:
+            best[at], slots[at] = best[at - 1], slots[at - 1]
+            at -= 1
+        best[at], slots[at] = value, slot
+
+
+@kernel
+def _search(
+    queries: In2d[np.float64],
+    skip: In[np.int64],
+    boxes: In2d[np.float64],
+    sole_owners: In[np.int64],
+    leaves: In2d[np.float64],
+    owners: In[np.int64],
+    sums: Out[np.float64],
+    stack: Out[np.int64],
+    bounds: Out[np.float64],
+    squared: Out2d[np.float64],
+    found: Out2d[np.int64],
+) -> None:
+    first_leaf, last = len(boxes) // 2, squared.shape[1] - 1
+    for row in range(len(queries)):
+        query, best, slots = queries[row], squared[row], found[row]
+        stack[0], bounds[0], height = 1, 0.0, 1
+        while height:
+            height -= 1
+            node = stack[height]
+            if not bounds[height] < best[last] or sole_owners[node] == skip[row]:
+                continue
+            if node < first_leaf:
+                left, right = _to_box(query, boxes[2 * node]), _to_box(query, boxes[2 * node + 1])
+                nearer = 2 * node + (right < left)
+                stack[height], bounds[height] = nearer ^ 1, max(left, right)
+                stack[height + 1], bounds[height + 1] = nearer, min(left, right)
+                height += 2
+            elif _sum_leaf(query, leaves[node - first_leaf], best[last], sums):
+                for lane in range(_LEAF):
+                    slot = (node - first_leaf) * _LEAF + lane
+                    if sums[lane] < best[last] and owners[slot] != skip[row]:
+                        _offer(sums[lane], slot, owners, best, slots)
