@@ -41,7 +41,8 @@ class Crs:
         if definition in (LON_LAT, "EPSG:4326"):
             return Crs(LON_LAT, True)
         if definition is None or not definition.startswith("{"):
-            return Crs(definition, definition == "EPSG:3857" or None, 1, definition == "EPSG:3857")
+            mercator = definition == "EPSG:3857"
+            return Crs(definition, mercator or None, web_mercator=mercator)
         crs = json.loads(definition)
         while "source_crs" in crs or "components" in crs:  # bound, or with a height
             crs = crs.get("source_crs") or crs["components"][0]
@@ -54,6 +55,10 @@ class Crs:
         # Web Mercator's metres are too long by 1 / cos(latitude), so it goes back to degrees.
         mercator = "Pseudo Mercator" in crs.get("conversion", {}).get("method", {}).get("name", "")
         return Crs(definition, geographic or mercator, scale or 1.0, mercator)
+
+    @property
+    def is_degrees(self) -> bool:
+        return bool(self.geographic) and math.isclose(self.scale, 1) and not self.web_mercator
 
     def to_standard(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> Coordinates:
         if self.web_mercator:
@@ -70,6 +75,14 @@ class Geometry:
     @classmethod
     def by_name(cls, names: Sequence[str]) -> Self | None:
         return next((cls(name) for name in names if name.lower() in _USUAL_NAMES), None)
+
+    @classmethod
+    def beside(cls, names: Sequence[str], crs: Crs) -> Self:
+        """A new column, with a name that is not taken."""
+        name = "geometry"
+        while name in names:
+            name += "_"
+        return cls(name, crs)
 
     @property
     def axes(self) -> tuple[str, str]:

@@ -1,7 +1,8 @@
 """The values that a column of text stands for.
 
-A notation is "int", "bool", "float", "comma" (a float with a decimal comma), "text", or
-"time ORDER UNIT [ZONE]". A column that is kept as written names its notation in its metadata.
+A notation is "int", "bool", "float", "comma" (a float with a decimal comma), "text", "name" (text
+without padding) or "time ORDER UNIT [ZONE]". A column that is kept as written names its notation
+in its metadata.
 """
 
 import pyarrow as pa
@@ -17,10 +18,11 @@ _TYPES = {
     "float": pa.float64(),
     "comma": pa.float64(),
     "text": pa.string(),
+    "name": pa.string(),
 }
 GROUPED = "grouped"
 """Stands beside "comma" while every comma could also separate thousands, as in 1,234."""
-ANY = frozenset([*_TYPES, GROUPED])
+ANY = frozenset(["int", "bool", "float", "comma", "text", GROUPED])
 
 
 def notations(text: pa.ChunkedArray) -> frozenset[str]:
@@ -72,6 +74,8 @@ def read_as(text: pa.ChunkedArray, notation: str, name: str) -> pa.ChunkedArray:
     kind = type_of(notation)
     if notation == "text":
         return text
+    if notation == "name":
+        return pc.ascii_trim_whitespace(text)
     if notation in ("int", "bool"):
         return try_cast(text, kind) or trimmed(text).cast(kind)
     if notation in ("float", "comma"):

@@ -1,0 +1,18 @@
+"""Reading and writing files."""
+
+from fasttraj.io.lines import segment_lines
+from fasttraj.io.reading import read, scan
+from fasttraj.io.sources import input_files, is_text
+from fasttraj.io.writing import check_outputs, open_writer, wants_lines, write
+
+__all__ = [
+    "check_outputs",
+    "input_files",
+    "is_text",
+    "open_writer",
+    "read",
+    "scan",
+    "segment_lines",
+    "wants_lines",
+    "write",
+]

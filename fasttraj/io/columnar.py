@@ -1,0 +1,63 @@
+"""Reading Parquet and Arrow IPC files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fasttraj.io.parts import Part
+from fasttraj.io.sources import File, codec_of, opened
+
+BATCH_ROWS = 1 << 18
+ARROW_FILE_MAGIC = b"ARROW1"
+
+
+def _source(file: File) -> pa.NativeFile:
+    if isinstance(file, Path) and not codec_of(file):
+        return pa.OSFile(str(file))
+    with opened(file) as stream:
+        return pa.BufferReader(stream.read())
+
+
+def parquet_part(file: File, whole: bool) -> Part:
+    def tables() -> Iterator[pa.Table]:
+        with _source(file) as source:
+            # With a buffer, a row group of any size is read a few pages at a time.
+            reader = pq.ParquetFile(source, pre_buffer=False, buffer_size=0 if whole else 1 << 20)
+            if whole:
+                yield reader.read()
+                return
+            # One reader for all row groups would keep what it has read, and cannot span the
+            # dictionaries of nested columns.
+            for group in range(reader.num_row_groups):
+                for batch in reader.iter_batches(BATCH_ROWS, [group]):
+                    yield pa.Table.from_batches([batch])
+
+    with _source(file) as source:
+        return Part(file, pq.ParquetFile(source).schema_arrow, tables)
+
+
+@contextmanager
+def _arrow_batches(file: File) -> Iterator[tuple[pa.Schema, Any]]:
+    with _source(file) as source:
+        is_file = source.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
+        source.seek(0)
+        reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
+        yield (
+            reader.schema,
+            map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader,
+        )
+
+
+def arrow_part(file: File) -> Part:
+    def tables() -> Iterator[pa.Table]:
+        with _arrow_batches(file) as (_, batches):
+            for batch in batches:
+                batch.validate(full=True)  # the format trusts its offsets; a damaged one crashes
+                yield pa.Table.from_batches([batch])
+
+    with _arrow_batches(file) as (schema, _):
+        return Part(file, schema, tables)

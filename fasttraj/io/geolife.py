@@ -1,0 +1,95 @@
+"""Reading GeoLife: USER/Trajectory/START.plt is one trajectory, USER/labels.txt its modes."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fasttraj.io.parts import Part
+from fasttraj.io.sources import File, blaming, opened
+from fasttraj.tables.arrays import from_numpy, null_where, scalar, to_numpy
+from fasttraj.tables.dates import parse_times
+
+_TIME = pa.timestamp("us", "UTC")
+_SCHEMA = pa.schema(
+    {
+        "trajectory_id": pa.string(),
+        "user": pa.string(),
+        "time": _TIME,
+        "lon": pa.float64(),
+        "lat": pa.float64(),
+        "altitude_ft": pa.float64(),
+        "label": pa.string(),
+    }
+)
+_POINT = dict.fromkeys(["lat", "lon", "zero", "altitude", "days"], pa.float64())
+_POINT |= dict.fromkeys(["date", "clock"], pa.string())
+_LABEL = dict.fromkeys(["start", "end", "mode"], pa.string())
+_NO_ALTITUDE = -777.0
+
+
+def _read(file: File, columns: dict[str, pa.DataType], skip: int, separator: str) -> pa.Table:
+    with opened(file) as stream:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(stream.read() + b"\n"),
+            pyarrow.csv.ReadOptions(column_names=list(columns), skip_rows=skip),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(column_types=columns),
+        )
+
+
+def _times(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return parse_times(text, "time").cast(_TIME)
+
+
+def _intervals(file: File) -> pa.Table:
+    with blaming(file):
+        table = _read(file, _LABEL, 1, "\t")
+        start, end = _times(table["start"]), _times(table["end"])
+    return pa.table({"start": start, "end": end, "mode": table["mode"]}).take(
+        pc.sort_indices(start)
+    )
+
+
+def _labels(times: pa.ChunkedArray, intervals: pa.Table) -> pa.ChunkedArray:
+    """The mode at each time. Where intervals overlap, the one that starts later holds."""
+    time, start, end = (
+        to_numpy(column, pa.int64(), -1) for column in (times, intervals["start"], intervals["end"])
+    )
+    which = np.full(len(time), -1)
+    if len(time):
+        for row in np.flatnonzero((start <= time.max()) & (end >= time.min())):
+            which[(time >= start[row]) & (time <= end[row])] = row
+    return intervals["mode"].take(from_numpy(which, which >= 0))
+
+
+def geolife_parts(files: Sequence[tuple[str, File]]) -> list[Part]:
+    intervals = lru_cache(1)(_intervals)
+    label_files: dict[str, File] = {}
+
+    def tables(name: str, file: File) -> Iterator[pa.Table]:
+        points = _read(file, _POINT, 6, ",")
+        time = _times(pc.binary_join_element_wise(points["date"], points["clock"], scalar(" ")))
+        altitude = points["altitude"]
+        user, label = pa.nulls(len(points), pa.string()), pa.nulls(len(points), pa.string())
+        folder = (file.absolute() if isinstance(file, Path) else file).parent
+        if folder.name == "Trajectory":
+            user = pa.repeat(scalar(folder.parent.name), len(points))
+            if (labels := folder.parent / "labels.txt").exists():
+                label = _labels(time, intervals(label_files.setdefault(str(labels), labels)))
+        columns = [
+            pa.repeat(scalar(name.removesuffix(".plt").replace("Trajectory/", "")), len(points)),
+            user,
+            time,
+            points["lon"],
+            points["lat"],
+            null_where(altitude, pc.equal(altitude, scalar(_NO_ALTITUDE))),
+            label,
+        ]
+        yield pa.Table.from_arrays(columns, schema=_SCHEMA)
+
+    return [Part(file, _SCHEMA, partial(tables, name, file)) for name, file in files]

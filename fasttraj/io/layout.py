@@ -1,0 +1,115 @@
+"""Finding the separator and the header of a delimited text file from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fasttraj.tables.names import ROLES, usual_names
+
+# In order of preference: a comma may be a decimal comma, and a space part of a time.
+_SEPARATORS = "\t;|, "
+_STARTS_AS_NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    header: Row
+    """The names as the file has them, for each column; empty if it has none."""
+    lines_above: int
+    """Lines before the first row of values."""
+    padded: bool
+    """Whether spaces follow the separators."""
+
+
+def split_rows(lines: Iterable[str], separator: str, padded: bool) -> "csv._reader":  # type: ignore[name-defined]
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=padded)
+
+
+def find_layout(lines: list[str], wanted: Collection[str]) -> Layout | None:
+    """None if the lines are blank. `wanted` are names that the caller expects in the header."""
+    guesses = [_guess(lines, separator, wanted) for separator in _SEPARATORS]
+    return max(filter(None, guesses), key=lambda guess: guess[0], default=(0, None))[1]
+
+
+def _known_names(cells: Row, wanted: Collection[str]) -> int:
+    """How many of the cells are usual or wanted names; 0 if too few to make a header."""
+    words = [cell.strip() for cell in cells if cell and not _STARTS_AS_NUMBER.match(cell)]
+    if 2 * len(words) <= sum(map(bool, cells)):
+        return 0
+    known = {name for role in ROLES for name in usual_names(words, role)}
+    count = len(known.union(word for word in words if word in wanted))
+    return count if count > 1 else 0
+
+
+def _guess(
+    lines: list[str], separator: str, wanted: Collection[str]
+) -> tuple[tuple[int, ...], Layout] | None:
+    """The layout that `separator` gives, after a score of how well it fits."""
+    reader = split_rows(lines, separator, padded=True)
+    rows, ends = [], [0]
+    with suppress(csv.Error):  # with the wrong separator, a quote may never close
+        for cells in reader:
+            if "".join(cells).strip():
+                rows.append(cells[1:] if separator == " " and cells[0] == "#" else cells)
+                ends.append(reader.line_num)
+    if not rows:
+        return None
+    has_number = [any(map(_STARTS_AS_NUMBER.match, cells)) for cells in rows]
+    widths = [len(cells) for cells, has in zip(rows, has_number, strict=True) if has]
+    # Titles stand above the values, so the later rows have the table's width.
+    widths = widths[len(widths) // 2 :] or [len(rows[-1])]
+    width, count = Counter(widths).most_common(1)[0]
+
+    def fit(cells: Row) -> tuple[bool, int]:
+        known = _known_names(cells, wanted)
+        return known > 0 and abs(len(cells) - width) <= 1, known
+
+    scores = (
+        [fit(cells) for cells in rows] if any(len(cells) > 1 for cells in rows) else [(False, 0)]
+    )
+    fits, known = max(scores)
+    if known:
+        first = scores.index((fits, known)) + 1
+        header = rows[first - 1]
+    else:
+        values = (i for i, cells in enumerate(rows) if has_number[i] and len(cells) == width)
+        first = next(values, 1)
+        header = rows[first - 1] if first and len(rows[first - 1]) >= width - 1 else []
+    header = _with_unnamed(header, rows[first:]) if header else []
+    start = "".join(lines[ends[first] :][:2])
+    padded = separator == " " or start.count(separator + " ") >= max(1, start.count(separator) / 2)
+    layout = Layout(separator, _names(header or [""] * width), header, ends[first], padded)
+    return (fits, known, width > 1 and count >= 0.9 * len(widths), width > 1), layout
+
+
+def _with_unnamed(header: Row, rows: list[Row]) -> Row:
+    """The header with a cell for each column, where the rows are one longer or shorter."""
+    extra = {len(cells) - len(header) for cells in rows}
+    if extra == {-1} and not header[-1]:
+        return header[:-1]
+    if extra == {1} and not any(cells[-1] for cells in rows):
+        return [*header, ""]
+    # R gives no name to its first column, the row numbers.
+    if extra == {1} and len({cells[0] for cells in rows if cells[0].isdigit()}) == len(rows):
+        return ["", *header]
+    return header
+
+
+def _names(header: Row) -> list[str]:
+    """A column without a name goes by its number, and a repeated name gets the number added."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = cell.strip() or str(number)
+        while name in names:
+            name += f" ({number})"
+        names[name] = None
+    return list(names)

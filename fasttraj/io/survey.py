@@ -1,0 +1,191 @@
+"""Giving the columns of text files their types.
+
+A first pass goes through every row of every file, so that a late value cannot be misread and one
+order of day and month holds for the whole input.
+"""
+
+import codecs
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fasttraj.errors import InputError
+from fasttraj.io.delimited import TextFile
+from fasttraj.io.parts import Part, aligned_names, map_ahead
+from fasttraj.io.sources import File, blaming
+from fasttraj.tables.arrays import head, matches, scalar, trimmed
+from fasttraj.tables.columns import find_time
+from fasttraj.tables.dates import TimeForm, WrittenTimes, is_time_of_day
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.names import ROLES, tiers, usual_names
+from fasttraj.tables.notation import (
+    ANY,
+    GROUPED,
+    NOTATION_KEY,
+    notations,
+    read_as,
+    spells_numbers,
+    time_notation,
+    type_of,
+)  # fmt: skip
+from fasttraj.tables.times import find_date
+
+_TEXT = frozenset(["text"])
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """What some cells of a column allow it to be."""
+
+    notations: frozenset[str] = ANY
+    times: TimeForm | None = None
+
+    def __and__(self, other: "_Evidence") -> "_Evidence":
+        times = self.times & other.times if self.times and other.times else None
+        return _Evidence(self.notations & other.notations, times or self.times or other.times)
+
+
+def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
+    """What the columns that will be used are for: "id", "time", "degrees" or "planar"."""
+    frame, roles = Frame(sample), {}
+
+    def named(*keywords: str) -> list[str]:
+        return [
+            n
+            for k in keywords
+            for n in ([given[k]] if given.get(k) else usual_names(frame.names, k))
+        ]
+
+    for tier in [*tiers(tuple(frame.names), "id"), named("id")]:
+        roles |= dict.fromkeys(tier, "id")
+    roles |= dict.fromkeys(named("lon", "lat"), "degrees")
+    if given.get("x") or given.get("y") or not named("lon", "lat"):
+        roles |= dict.fromkeys(named("x", "y"), "planar")
+    with suppress(InputError):  # whoever uses the table can still name the column
+        if time := find_time(frame, given):
+            if date := find_date(frame, time, given):
+                roles[date] = "time"
+            elif not is_time_of_day(frame.column(time)):
+                roles[time] = "time"
+    return roles
+
+
+def _evidence(text: pa.ChunkedArray, name: str, role: str | None) -> _Evidence:
+    if role in ("degrees", "planar"):
+        # Coordinates have to be numbers, so a later value that is not one fails when it is read.
+        found = notations(head(text))
+        return _Evidence((found | {"comma"} if "float" in found else found) - {"int", "bool"})
+    if role == "time" and not spells_numbers(text):
+        return _Evidence(times=WrittenTimes(text, name).form)
+    found = notations(text)
+    if found in (ANY, _TEXT) or role == "time":
+        return _Evidence(found)
+    if role == "id":
+        found &= {"int", "text"}
+    return _Evidence(found - _lossy_notations(text, found))
+
+
+def _lossy_notations(text: pa.ChunkedArray, found: frozenset[str]) -> frozenset[str]:
+    """Those that would spoil a code: by dropping the zeros of 007, or the end of a long number."""
+    if not found & {"int", "float", "comma"}:
+        return frozenset()
+    if pc.min(text).as_py() < "!":
+        text = trimmed(text)
+    zeros = text.filter(pc.starts_with(text, "0"))
+    lengths = pc.binary_length(zeros)
+    if pc.any(matches(zeros.filter(pc.greater(lengths, scalar(1))), "^0[0-9xX]")).as_py():
+        return ANY - _TEXT
+    long = text.filter(pc.greater(pc.binary_length(text), scalar(15)))
+    digits = pc.any(pc.ascii_is_decimal(pc.ascii_ltrim(long, "-"))).as_py()
+    return frozenset(["float", "comma"] if digits else [])
+
+
+def _notation(
+    evidence: _Evidence, name: str, role: str | None, order: str | None, decimal_commas: bool
+) -> str:
+    found = evidence.notations
+    if found == ANY and role == "time":
+        return time_notation(*(evidence.times or TimeForm()).settle(name, order))
+    if found == ANY or (evidence.times and evidence.times.zoned):
+        found = _TEXT
+    if GROUPED in found and not decimal_commas and role != "degrees":
+        found -= {"comma"}
+    fallback = "name" if role == "id" else "text"
+    return next((each for each in ("int", "bool", "float", "comma") if each in found), fallback)
+
+
+def _encoding(given: Mapping[str, Any]) -> str:
+    try:
+        encoding = given.get("encoding") or "utf-8"
+        "".encode(encoding)
+        return codecs.lookup(encoding).name
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"There is no encoding {encoding!r}. Try encoding='cp1252'.") from None
+
+
+def text_parts(
+    files: Sequence[File], given: Mapping[str, Any], verbatim: bool, keep_bytes: float
+) -> list[Part]:
+    """Text of up to `keep_bytes` stays in memory after the first pass; more is read twice."""
+    wanted = [given[role] for role in ROLES if given.get(role)]
+    texts = [TextFile(file, _encoding(given), wanted) for file in files]
+    for text, names in zip(texts, aligned_names([text.names for text in texts]), strict=True):
+        text.names = names
+    blocks = ((text, block) for text in texts for block in text.blocks())
+    samples = (text.parse(block) for text in texts for block in text.blocks())
+    roles = _roles(next(filter(len, samples), None) or texts[0].parse(b""), given)
+
+    def examine(task: tuple[TextFile, bytes]) -> tuple[TextFile, pa.Table, dict[str, _Evidence]]:
+        text, block = task
+        table = text.parse(block)
+        with blaming(text.file):
+            return text, table, {n: _evidence(table[n], n, roles.get(n)) for n in text.names}
+
+    evidence = {name: _Evidence() for text in texts for name in text.names}
+    kept: dict[TextFile, list[pa.Table]] = {text: [] for text in texts}
+    for text, table, found in map_ahead(examine, blocks):
+        evidence |= {name: evidence[name] & each for name, each in found.items()}
+        keep_bytes -= table.nbytes
+        if keep_bytes >= 0:
+            kept[text].append(table)
+        else:
+            kept.clear()
+
+    commas = all(text.layout.separator == ";" for text in texts) or any(
+        each.notations == {"comma", "text"} for each in evidence.values()
+    )
+    chosen = {
+        name: _notation(each, name, roles.get(name), given.get("date_order"), commas)
+        for name, each in evidence.items()
+    }
+    return [_part(text, chosen, verbatim, kept.get(text)) for text in texts]
+
+
+def _part(
+    text: TextFile, chosen: dict[str, str], verbatim: bool, kept: list[pa.Table] | None
+) -> Part:
+    schema = pa.schema(
+        pa.field(name, pa.string(), metadata={NOTATION_KEY: chosen[name]})
+        if verbatim
+        else pa.field(name, type_of(chosen[name]))
+        for name in text.names
+    )
+
+    def typed(block: bytes | pa.Table) -> pa.Table:
+        table = text.parse(block) if isinstance(block, bytes) else block
+        columns = [table[n] if verbatim else read_as(table[n], chosen[n], n) for n in text.names]
+        return pa.Table.from_arrays(columns, schema=schema)
+
+    def blocks() -> Iterator[bytes | pa.Table]:
+        nonlocal kept
+        tables, kept = kept, None  # each is freed once it has been typed
+        if tables is None:
+            yield from text.blocks()
+        while tables:
+            yield tables.pop(0)
+
+    return Part(text.file, schema, lambda: map_ahead(typed, blocks()))

@@ -1,0 +1,73 @@
+"""Several files with no id column: each is one trajectory, unless it looks like mixed tracks."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fasttraj.errors import InputError
+from fasttraj.tables.arrays import floats, require_numbers, scalar, to_numpy
+from fasttraj.tables.columns import find_id, find_position, find_time
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.mixing import first_mixed_row
+from fasttraj.tables.names import usual_names
+from fasttraj.tables.times import NO_TIME, read_clock
+
+FILE_ID = "trajectory_id"
+
+
+def with_file_ids(
+    schema: pa.Schema,
+    names: Sequence[str],
+    tables: Callable[[int], Iterator[pa.Table]],
+    given: Mapping[str, Any],
+) -> tuple[pa.Schema, Iterator[pa.Table]]:
+    """The tables of all files, led by a column of file names if they have no id of their own."""
+    named = ((name, table) for i, name in enumerate(names) for table in tables(i) if len(table))
+    first = next(named, None)
+    named = chain([first] if first else [], named)
+    if not _lacks_id(Frame(first[1] if first else pa.Table.from_batches([], schema)), given):
+        return schema, (table for _, table in named)
+    schema = schema.insert(0, pa.field(FILE_ID, pa.string()))
+
+    def labelled() -> Iterator[pa.Table]:
+        for name, table in named:
+            if "id" not in given and _looks_mixed(Frame(table), given):
+                raise InputError(
+                    f"Found no id column, and in {name} the time jumps back or repeats at a "
+                    "distant position, as it does when tracks are mixed. Name the column that "
+                    f"tells them apart with id=, or give id={FILE_ID!r} if each file is one "
+                    "trajectory."
+                )
+            ids = pa.repeat(scalar(name), len(table))
+            yield pa.Table.from_arrays([ids, *table.columns], schema=schema)
+
+    return schema, labelled()
+
+
+def _lacks_id(frame: Frame, given: Mapping[str, Any]) -> bool:
+    if FILE_ID in frame.names or given.get("id") not in (None, FILE_ID):
+        return False
+    with suppress(InputError):  # more than one could be the id
+        return "id" in given or find_id(frame, {}) is None
+    return False
+
+
+def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
+    # Only the order of times and the ratios of distances matter here, not their units.
+    given = {"time_unit": "s", **given}
+    if not usual_names(frame.names, "lon") and "lon" not in given:
+        given = {axis: name for axis in "xy" for name in usual_names(frame.names, axis)} | given
+    try:
+        *axes, geographic = find_position(frame, given)
+        if (name := find_time(frame, given)) is None:
+            return False
+        time = to_numpy(read_clock(frame, name, given).ticks, pa.int64(), NO_TIME)
+        x, y = (floats(require_numbers(frame.column(axis), axis)) for axis in map(str, axes))
+    except InputError:  # whoever uses the table will be told
+        return False
+    usable = (time != NO_TIME) & np.isfinite(x) & (abs(y) <= (90 if geographic else 1e15))
+    return first_mixed_row(time[usable], x[usable], y[usable], bool(geographic)) is not None

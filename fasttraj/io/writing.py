@@ -1,0 +1,184 @@
+"""Writing tables in the format that a file's name says, whole or not at all."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Unpack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fasttraj.atomic import PathLike, atomic_path
+from fasttraj.errors import InputError
+from fasttraj.io import wkb
+from fasttraj.io.geojson import GeoJsonWriter
+from fasttraj.io.sources import Inputs, codec_of, format_of, input_files, suffix_of
+from fasttraj.io.text_out import TextWriter
+from fasttraj.tables.arrays import floats, plain, require_numbers
+from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_position
+from fasttraj.tables.frames import Frame, as_frame
+from fasttraj.tables.geometry import LON_LAT, Crs, Geometry, find_geometry
+
+_SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
+
+
+def wants_lines(path: PathLike) -> bool:
+    """Whether the name is that of a format for shapes."""
+    return format_of(path) == "geojson" or str(path).lower().endswith(
+        (".geoparquet", ".geo.parquet")
+    )
+
+
+def _output_format(path: PathLike) -> str:
+    format = format_of(path)
+    if format in ("text", "geojson") or (format in ("parquet", "arrow") and not codec_of(path)):
+        return format
+    raise InputError(
+        f"Cannot tell which format to write from the name {path}. End it with .parquet, .arrow, "
+        ".csv, .tsv, .csv.gz, .geoparquet or .geojson."
+    )
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Inputs) -> None:
+    """Refuse, before any work, a file that cannot be written or that would replace an input."""
+    sources, targets = input_files(inputs), set()
+    for output in filter(None, outputs):
+        target = Path(output).expanduser().resolve()
+        if target.exists() and any(map(target.samefile, sources)):
+            raise InputError(f"{output} is also an input. Choose another name for the output.")
+        if target in targets:
+            raise InputError(f"Two outputs are called {output}. Give each its own name.")
+        targets.add(target)
+        _output_format(output)
+        if not target.parent.is_dir():
+            raise InputError(f"Cannot write {output}: there is no folder {target.parent}.")
+        if target.is_dir() or not os.access(target.parent, os.W_OK):
+            raise InputError(f"Cannot write {output}: it is a folder, or in a read-only one.")
+
+
+class Writer:
+    """Takes tables of one schema. Each is written while the caller prepares the next."""
+
+    def __init__(self, write: Callable[[pa.Table], None], thread: ThreadPoolExecutor) -> None:
+        self._write, self._thread = write, thread
+        self._writing: Future[None] | None = None
+
+    def write(self, table: pa.Table | pa.RecordBatch) -> None:
+        self.flush()
+        if isinstance(table, pa.RecordBatch):
+            table = pa.Table.from_batches([table])
+        self._writing = self._thread.submit(self._write, table)
+
+    def flush(self) -> None:
+        """Wait until everything has been written, and raise if it could not be."""
+        if self._writing:
+            self._writing.result()
+
+
+@contextmanager
+def open_writer(
+    path: PathLike,
+    schema: pa.Schema,
+    *,
+    spreadsheet_safe: bool = False,
+    **keywords: Unpack[ColumnKeywords],
+) -> Iterator[Writer]:
+    """A `Writer` whose file takes the name `path` once the block has succeeded. See `write`."""
+    format = _output_format(path)
+    add_points = None
+    if wants_lines(path) and not _has_shapes(schema):
+        schema, add_points = _point_geometry(schema, checked_keywords(keywords))
+    schema = _file_schema(schema, format)
+    with atomic_path(path) as draft, ExitStack() as stack:
+        stream = stack.enter_context(pa.output_stream(str(draft), codec_of(path), 1 << 16))
+        sink = _sink(stream, schema, format, suffix_of(path), spreadsheet_safe)
+        stack.callback(sink.close)
+
+        def put(table: pa.Table) -> None:
+            columns = table.columns + ([add_points(table)] if add_points else [])
+            columns = [
+                c if c.type == f.type else plain(c) for c, f in zip(columns, schema, strict=True)
+            ]
+            sink.write(pa.Table.from_arrays(columns, schema=schema))
+
+        writer = Writer(put, stack.enter_context(ThreadPoolExecutor(1, "fasttraj")))
+        yield writer
+        writer.flush()
+
+
+def write(
+    table: Any,
+    path: PathLike,
+    *,
+    spreadsheet_safe: bool = False,
+    **keywords: Unpack[ColumnKeywords],
+) -> None:
+    """Write a table as Parquet, Arrow, delimited text, GeoParquet or GeoJSON, by the file's name.
+
+    `spreadsheet_safe` puts an apostrophe before text that a spreadsheet would run as a formula.
+    For the last two formats, a table without geometry gets points from its coordinates.
+    """
+    table = as_frame(table).to_arrow()
+    with open_writer(path, table.schema, spreadsheet_safe=spreadsheet_safe, **keywords) as writer:
+        writer.write(table)
+
+
+def _sink(stream: Any, schema: pa.Schema, format: str, suffix: str, spreadsheet_safe: bool) -> Any:
+    if format == "parquet":
+        # Measurements and times seldom repeat, and trying a dictionary on them is slow.
+        varied = (pa.types.is_floating, pa.types.is_timestamp)
+        repeating = [f.name for f in schema if not any(test(f.type) for test in varied)]
+        return pq.ParquetWriter(stream, schema, use_dictionary=repeating)
+    if format == "arrow":
+        return (pa.ipc.new_stream if suffix == ".arrows" else pa.ipc.new_file)(stream, schema)
+    if format == "geojson":
+        geometry = find_geometry(schema)
+        assert geometry is not None
+        return GeoJsonWriter(stream, geometry)
+    return TextWriter(stream, schema, _SEPARATORS.get(suffix, ","), spreadsheet_safe)
+
+
+def _has_shapes(schema: pa.Schema) -> bool:
+    geometry = find_geometry(schema)
+    return geometry is not None and (geometry.crs != Crs() or b"geo" in (schema.metadata or {}))
+
+
+def _point_geometry(
+    schema: pa.Schema, given: Mapping[str, Any]
+) -> tuple[pa.Schema, Callable[[pa.Table], pa.Array]]:
+    """The schema with a column of points, and how to make that column for a table."""
+    frame = Frame(pa.Table.from_batches([], schema))
+    x, y, geographic = find_position(frame, given)
+    geometry = Geometry.beside(schema.names, Crs.read(LON_LAT if geographic else None))
+
+    def points(table: pa.Table) -> pa.Array:
+        frame = Frame(table)
+        return wkb.points(*(floats(require_numbers(frame.column(n), n)) for n in (x, y)))
+
+    schema = schema.append(pa.field(geometry.name, pa.large_binary()))
+    return schema.with_metadata(geometry.metadata()), points
+
+
+def _file_schema(schema: pa.Schema, format: str) -> pa.Schema:
+    metadata = dict(schema.metadata or {})
+    geometry = find_geometry(schema)
+    if geometry and b"geo" in metadata:
+        geo = json.loads(metadata[b"geo"])
+        geo["columns"][geometry.name].pop("bbox", None)  # it was that of the first file read
+        metadata[b"geo"] = json.dumps(geo).encode()
+    elif (
+        geometry
+        and geometry.crs != Crs()
+        and not pa.types.is_nested(schema.field(geometry.name).type)
+    ):
+        metadata |= geometry.metadata()
+
+    def stored(field: pa.Field) -> pa.Field:
+        # An Arrow file cannot change a dictionary between batches.
+        is_changing = format == "arrow" and pa.types.is_dictionary(field.type)
+        return field.with_type(plain(pa.nulls(0, field.type)).type) if is_changing else field
+
+    return pa.schema(map(stored, schema), metadata)
