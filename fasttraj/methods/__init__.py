@@ -1,12 +1,24 @@
 """The segmentation methods, by name."""
 
 from fasttraj.errors import InputError, unknown
-from fasttraj.methods.base import Method
+from fasttraj.methods.base import Cuts, Method
+from fasttraj.methods.cbsmot import CBSMoT
 from fasttraj.methods.gap import Gap
+from fasttraj.methods.grasp_uts import GraspUTS
+from fasttraj.methods.spd import SPD
+from fasttraj.methods.sws import SWS
 from fasttraj.methods.tsmf import TSMF
+from fasttraj.methods.tsmf_paper import TSMFPaper
+
+__all__ = ["DEFAULT", "METHODS", "Cuts", "Method", "as_method"]
 
 _REGISTERED: tuple[type[Method], ...] = (
     TSMF,
+    TSMFPaper,
+    SPD,
+    CBSMoT,
+    SWS,
+    GraspUTS,
     Gap,
 )
 METHODS = {method.name: method for method in _REGISTERED}
