@@ -5,12 +5,15 @@ that asking for help stays quick.
 """
 
 import argparse
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
 from fasttraj import __version__
+from fasttraj.cli import console, flags
 from fasttraj.errors import InputError
 
 COMMANDS = (
@@ -18,11 +21,31 @@ COMMANDS = (
     "methods", "compile",
 )  # fmt: skip
 
+_DESCRIPTION = "Split trajectories into segments of one behaviour, and find the atypical ones."
+_EXAMPLES = """\
+examples:
+  fasttraj demo
+  fasttraj segment tracks.csv -o segmented.parquet --summary segments.geojson
+  fasttraj evaluate segmented.parquet --label mode
+  fasttraj classify trips.parquet -o verdicts.csv
+
+Input is Parquet, Arrow, delimited text, GPX or GeoLife: files, folders or globs.
+`fasttraj COMMAND --help` lists a command's flags."""
+
+_FAILED, _MENDABLE = 1, 2
+_BY_SIGNAL = 128
+_SIGPIPE = 13  # not in `signal` on Windows
+
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="fasttraj")
+    parser = argparse.ArgumentParser(
+        prog="fasttraj",
+        description=_DESCRIPTION,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"fasttraj {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in COMMANDS:
         if not find_spec(f"fasttraj.cli.{name}"):
             continue
@@ -42,11 +65,38 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _stop(number: int, _frame: object) -> None:
+    """Leave by an exception, so that partial and temporary files are removed."""
+    raise SystemExit(_BY_SIGNAL + number)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if "run" not in args:
+        parser.print_help(sys.stderr)
+        return _MENDABLE
+    previous = signal.signal(signal.SIGTERM, _stop)
     try:
-        args.run(args)
+        with console.plain_messages(args):
+            args.run(args)
+        sys.stdout.flush()
     except InputError as error:
-        print(f"fasttraj: {error}", file=sys.stderr)
-        return 2
+        console.error(flags.as_flags(str(error), args))
+        return _MENDABLE
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits, which would fail aloud.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BY_SIGNAL + _SIGPIPE
+    except OSError as error:
+        console.error(str(error))
+        return _FAILED
+    except MemoryError:
+        console.error("out of memory")
+        return _FAILED
+    except KeyboardInterrupt:
+        console.error("interrupted")
+        return _BY_SIGNAL + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     return 0

@@ -1,17 +1,25 @@
 """What commands print: results on standard output, everything else on standard error."""
 
 import json
+import logging
 import sys
+import time
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from fasttraj.cli.flags import as_flags
+
+_SECONDS_BEFORE_BAR = 1.0
+
 
 def result(args: Namespace, text: str, data: Any) -> None:
     """A command's result: `text`, or `data` with --json."""
     if args.json:
-        print(json.dumps(data, default=str))
+        with_nulls = json.loads(json.dumps(data, default=str), parse_constant=lambda _: None)
+        print(json.dumps(with_nulls))  # JSON has no NaN or infinity
     elif not args.quiet:
         print(text)
 
@@ -19,6 +27,41 @@ def result(args: Namespace, text: str, data: Any) -> None:
 def note(args: Namespace, text: str) -> None:
     if not args.quiet:
         print(text, file=sys.stderr)
+
+
+def error(text: str) -> None:
+    print(f"fasttraj: {text}", file=sys.stderr)
+
+
+class _CompileNotice(logging.Handler):
+    def __init__(self, args: Namespace) -> None:
+        super().__init__()
+        self._args, self._said = args, False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self._said:
+            note(self._args, "fasttraj: compiling for this machine; later runs start quickly")
+        self._said = True
+
+
+@contextmanager
+def plain_messages(args: Namespace) -> Iterator[None]:
+    """Show each warning as one line, and say so when kernels are being compiled."""
+
+    def show(message: Warning | str, *_where: Any, **_how: Any) -> None:
+        note(args, f"fasttraj: warning: {as_flags(' '.join(str(message).split()), args)}")
+
+    log, notice = logging.getLogger("fasttraj.compile"), _CompileNotice(args)
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(notice)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show
+            yield
+    finally:
+        log.removeHandler(notice)
+        log.setLevel(level)
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -29,6 +72,8 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
             return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
         return "" if value is None else str(value)
 
+    if not rows:
+        return ""
     lines = [list(rows[0]), *([show(value) for value in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pads = [str.rjust if isinstance(v, int | float) else str.ljust for v in rows[0].values()]
@@ -40,5 +85,22 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 @contextmanager
 def progress(args: Namespace, what: str) -> Iterator[Callable[[int, int | None], None]]:
-    """A callback (done, total or None) that draws a bar on a terminal."""
-    yield lambda done, total: None
+    """A callback (done, total or None) that draws a bar on a terminal, once the work is long."""
+    wanted, start, bar = sys.stderr.isatty() and not args.quiet, time.monotonic(), None
+
+    def advance(done: int, total: int | None) -> None:
+        nonlocal bar
+        if bar is not None:
+            bar.total = total
+            bar.update(done - bar.n)
+        elif wanted and time.monotonic() - start >= _SECONDS_BEFORE_BAR:
+            from tqdm import tqdm
+
+            many = (total or done) > 9999
+            bar = tqdm(desc=what, total=total, initial=done, leave=False, unit="", unit_scale=many)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,6 +1,8 @@
 """Flags that several commands share, and the library arguments they stand for."""
 
 import json
+import re
+import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -9,29 +11,56 @@ from fasttraj.errors import InputError
 _COLUMNS = {
     "id": "the column that tells trajectories apart ('none' for one trajectory)",
     "time": "the time column",
+    "date": "the dates, if the time column holds only the time of day",
     "lon": "longitude, in degrees",
     "lat": "latitude, in degrees",
     "x": "planar x",
     "y": "planar y",
 }
+_FLAG_OF_KEYWORD = {"output": "output_column"}
+# A keyword with any value. Quoted text and paths come first, so that they are passed over whole.
+_KEYWORD = re.compile(r"""(?<!\w)'[^']*'|[^\s']*/\S*|\b([a-z_]+)=(?:'([^']*)'|([^\s,;:)]*\w))?""")
 
 
 def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
     parser.add_argument("inputs", nargs="+", metavar=metavar, help="files, folders or globs")
-    group = parser.add_argument_group("columns (usual names are recognised without these)")
+    group = parser.add_argument_group(
+        "columns", "Usual names are recognised. Without a header, give numbers, from 1."
+    )
     for name, help in _COLUMNS.items():
         group.add_argument(f"--{name}", metavar="COLUMN", help=help)
     group.add_argument("--time-unit", help="of numeric time: s, ms, us, ns, or seconds per frame")
+    group.add_argument(
+        "--date-order",
+        choices=("dmy", "mdy", "ymd"),
+        help="where dates like 01/02/2024 leave doubt",
+    )
+    parser.add_argument("--encoding", help="of text files (default: utf-8)")
     parser.add_argument("--threads", type=int, help="default: all cores")
 
 
 def column_keywords(args: Namespace) -> dict[str, Any]:
-    keywords = {name: getattr(args, name) for name in _COLUMNS if getattr(args, name) is not None}
+    names = (*_COLUMNS, "date_order", "encoding")
+    keywords = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if keywords.get("id", "").lower() == "none":
         keywords["id"] = None
     if args.time_unit is not None:
         keywords["time_unit"] = value(args.time_unit)
     return keywords
+
+
+def as_flags(message: str, args: Namespace) -> str:
+    """A message of the library's, with `--id mmsi` for `id='mmsi'` if the command has that flag."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        keyword, quoted, bare = match.groups()
+        name = _FLAG_OF_KEYWORD.get(keyword, keyword)
+        if name is None or name not in args:
+            return match[0]
+        given = shlex.quote(quoted) if quoted else {"None": "none", "True": None}.get(bare, bare)
+        return f"--{name.replace('_', '-')}" + (f" {given}" if given else "")
+
+    return _KEYWORD.sub(rewrite, message)
 
 
 def add_labels(parser: ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """Segments as lines."""
 
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import chain, pairwise
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.io import wkb
-from fasttraj.tables.arrays import plain, to_numpy
+from fasttraj.tables.arrays import floats, plain, to_numpy
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.frames import as_frame
 from fasttraj.tables.geometry import LON_LAT, Crs, Geometry
@@ -25,7 +26,8 @@ def segment_lines(
 ) -> pa.Table:
     """`summary` with a `geometry` column: a line through each segment's points, in time order.
 
-    `write` turns it into GeoParquet or GeoJSON. A line that crosses the antimeridian is cut there.
+    A line begins with the step that leads into its segment, unless that step is a gap, and is cut
+    where it crosses the antimeridian. `write` turns the table into GeoParquet or GeoJSON.
     """
     from fasttraj.tables.grouping import encode  # these two load numba, which `read` does not need
     from fasttraj.tables.tracks import Batch, Tracks
@@ -36,31 +38,32 @@ def segment_lines(
     source = tracks.frame.geometry()
     if source and tracks.columns.x == source.axes[0] and not source.crs.web_mercator:
         crs = source.crs if source.crs.definition else crs
-
-    def trace(batch: Batch) -> dict[int, list[NDArray[np.float64]]]:
-        code = codes[batch.rows]
-        keys = batch.tracks.repeat(np.diff(batch.offsets)) * len(numbers) + code
-        order = np.flatnonzero(code >= 0)
-        order = order[keys[order].argsort(kind="stable")]
-        keys, vertices = keys[order], np.column_stack((batch.x[order], batch.y[order]))
-        bounds = np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(keys))
-        if batch.geographic:
-            vertices[vertices[:, 0] > 180, 0] -= 360
-        jumps = np.flatnonzero(batch.geographic & (abs(np.diff(vertices[:, 0])) > 180)) + 1
-        crossing = set(keys[jumps].tolist())
-        lines = {}
-        for start, stop in pairwise(bounds.tolist()):
-            key = int(keys[start])
-            line = vertices[start:stop] if stop - start > 1 else vertices[[start, start]]
-            pieces = _cut_at_antimeridian(line) if key in crossing else [line]
-            lines[key] = pieces if crs.scale == 1 else [piece / crs.scale for piece in pieces]
-        return lines
-
-    lines = {key: line for part in tracks.map(trace, order_ties=True) for key, line in part.items()}
     rows = as_frame(table)
     keys = _positions(rows.column(segment), numbers)
     if tracks.columns.id is not None:
         keys += _positions(rows.column(tracks.columns.id), tracks.ids) * len(numbers)
+    unbroken = set(
+        keys[floats(rows.column("gap_s")) == 0].tolist() if "gap_s" in rows.names else ()
+    )
+
+    def trace(batch: Batch) -> Iterator[tuple[int, list[NDArray[np.float64]]]]:
+        code, track = codes[batch.rows], batch.tracks.repeat(np.diff(batch.offsets))
+        point_keys = np.where(code >= 0, track * len(numbers) + code, -1)
+        order = point_keys.argsort(kind="stable")
+        edges = np.flatnonzero(np.diff(point_keys[order], prepend=-1, append=-1))
+        vertices = np.column_stack((batch.x, batch.y)) / crs.scale
+        if crs.is_degrees:
+            vertices[vertices[:, 0] > 180, 0] -= 360
+        may_cross = crs.is_degrees and (abs(np.diff(vertices[:, 0])) > 180).any()
+        for start, stop in pairwise(edges.tolist()):
+            points = order[start:stop]
+            first, key = points[0], int(point_keys[points[0]])
+            if key in unbroken and first and track[first - 1] == track[first]:
+                points = np.append(first - 1, points)
+            line = vertices.take(points if len(points) > 1 else [first, first], axis=0)
+            yield key, _cut_at_antimeridian(line) if may_cross else [line]
+
+    lines = dict(chain(*tracks.map(lambda batch: list(trace(batch)), order_ties=True)))
     geometry = Geometry.beside(table.column_names, crs)
     table = table.append_column(geometry.name, wkb.lines([lines.get(k, []) for k in keys.tolist()]))
     return table.replace_schema_metadata(geometry.metadata())
