@@ -4,11 +4,15 @@ examples:
   fasttraj segment tracks.csv -o segmented.parquet --summary segments.csv
   fasttraj segment 'ais/*.parquet' -o out.parquet --id mmsi --min-duration 30min
   fasttraj segment tracks.csv -o out.csv --model tuned.json --details
+
+The input may be larger than memory, and its rows may be in any order.
 """
 
 import warnings
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from fasttraj.cli import console, flags
 from fasttraj.errors import UnusableRowsWarning
@@ -17,33 +21,75 @@ from fasttraj.errors import UnusableRowsWarning
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_input(parser)
     parser.add_argument("-o", "--out", required=True, help="the input's rows, with segment_id")
-    parser.add_argument("--summary", metavar="FILE", help="also write a row per segment")
+    parser.add_argument("--summary", metavar="FILE", help="also write a row for each segment")
     parser.add_argument(
-        "--keep", action="append", default=[], metavar="COLUMN", help="carry into the summary"
+        "--keep", action="append", default=[], metavar="COLUMN", help="carry it into the summary"
     )
     parser.add_argument("--details", action="store_true", help="add why each segment starts")
-    parser.add_argument("--output-column", default="segment_id", metavar="NAME")
+    parser.add_argument(
+        "--output-column", default="segment_id", metavar="NAME", help="default: segment_id"
+    )
     flags.add_method(parser)
+    add_limits(parser)
 
 
 def run(args: Namespace) -> None:
+    from fasttraj import io
     from fasttraj.pipeline import segment_files
 
-    with warnings.catch_warnings(action="ignore", category=UnusableRowsWarning):
+    method = flags.method(args)
+    if args.model:
+        io.check_outputs([args.out, args.summary], args.model)
+    with job_keywords(args) as keywords:
         report = segment_files(
             args.inputs,
             args.out,
-            flags.method(args),
+            method,
             summary=args.summary,
             keep=args.keep,
             output=args.output_column,
             details=args.details,
-            threads=args.threads,
-            **flags.column_keywords(args),
+            **keywords,
         )
+    show(args, report, f"Segments: {report.segments:,}", segments=report.segments)
+
+
+def add_limits(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("large input")
+    group.add_argument(
+        "--max-points", type=int, metavar="N", help="in one trajectory (default: 20 million)"
+    )
+    group.add_argument("--temp-dir", metavar="FOLDER", help="default: the folder of the output")
+
+
+@contextmanager
+def job_keywords(args: Namespace) -> Iterator[dict[str, Any]]:
+    """What every job from file to file takes. Its unusable rows are left for `show` to tell."""
+    limits = {} if args.max_points is None else {"max_points": args.max_points}
+    with (
+        warnings.catch_warnings(action="ignore", category=UnusableRowsWarning),
+        console.progress(args, "rows") as progress,
+    ):
+        yield {
+            "threads": args.threads,
+            "temp_dir": args.temp_dir,
+            "progress": progress,
+            **limits,
+            **flags.column_keywords(args),
+        }
+
+
+def show(args: Namespace, report: Any, headline: str, **counts: int) -> None:
+    reasons = {name: getattr(report.tally, name) for name in ("no_id", "no_time", "no_position")}
     console.result(
         args,
-        f"{report.segments:,} segments in {report.trajectories:,} trajectories, "
-        f"using {report.columns}; {report.tally}.",
-        asdict(report),
+        f"{headline}; trajectories: {report.trajectories:,}; {report.tally}; "
+        f"columns: {report.columns}",
+        {
+            **counts,
+            "trajectories": report.trajectories,
+            "rows": report.tally.rows,
+            "unusable": reasons,
+            "columns": report.columns.keywords(),
+        },
     )

@@ -1,29 +1,47 @@
 """Jobs from file to file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
 from fasttraj import io
-from fasttraj.atomic import PathLike
+from fasttraj.atomic import PathLike, atomic_path
+from fasttraj.errors import InputError
 from fasttraj.methods import DEFAULT, Method, as_method
-from fasttraj.segmentation import SEGMENT_ID, segment_columns
-from fasttraj.tables.arrays import to_numpy
-from fasttraj.tables.columns import Columns
+from fasttraj.options import names
+from fasttraj.pipeline.engine import Engine, Progress
+from fasttraj.pipeline.jobs import Answer, Job, Segment, SegmentAndSummarize
+from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points
+from fasttraj.pipeline.source import Source
+from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.tables.columns import ColumnKeywords, Columns
 from fasttraj.tables.tally import Tally
-from fasttraj.tables.tracks import Tracks
+
+if TYPE_CHECKING:
+    from fasttraj.atypical import AtypicalDetector
 
 
 @dataclass(frozen=True)
 class Report:
-    """What a job found."""
+    """The columns that a job used, its unusable rows, and its trajectories with a usable one."""
 
     columns: Columns
     tally: Tally
     trajectories: int
+
+
+@dataclass(frozen=True)
+class SegmentReport(Report):
     segments: int
+
+
+@dataclass(frozen=True)
+class ClassifyReport(Report):
+    atypical: int
 
 
 def segment_files(
@@ -32,32 +50,105 @@ def segment_files(
     method: str | Method = DEFAULT,
     *,
     summary: PathLike | None = None,
-    keep: Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     output: str = SEGMENT_ID,
     details: bool = False,
     threads: int | None = None,
-    progress: Callable[[int, int | None], None] | None = None,
-    **columns: Any,
-) -> Report:
-    """Segment files into `path`."""
-    method = as_method(method)
-    io.check_outputs([each for each in (path, summary) if each], io.input_files(inputs))
-    verbatim = io.is_text(path)
-    tracks = Tracks(io.scan(inputs, verbatim=verbatim, **columns).read_all(), columns, threads)
-    new_columns = segment_columns(tracks, method, output, details)
-    tracks.report()
-    segmented = tracks.frame.with_columns(new_columns)
-    if summary:
-        from fasttraj.summary import summary_table
+    max_points: int = MAX_POINTS,
+    temp_dir: PathLike | None = None,
+    progress: Progress | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> SegmentReport:
+    """Write to `path` what `segment` makes of files, folders or globs, in bounded memory.
 
-        again = Tracks(segmented, columns, threads)
-        rows = summary_table(again, segment=output, keep=keep, max_gap=method.max_gap)
-        if io.wants_lines(summary):
-            rows = io.segment_lines(segmented, rows, segment=output, **columns)
-        io.write(rows, summary)
-    io.write(segmented, path)
-    numbers = to_numpy(new_columns[output], pa.int32(), -1)
-    counts = tracks.map(lambda batch: numbers[batch.rows_of(batch.offsets[1:] - 1)] + 1)
-    return Report(
-        tracks.columns, tracks.tally, sum(map(len, counts)), int(sum(c.sum() for c in counts))
+    `summary` names a file for what `summarize` would then give, with the columns in `keep`. Both
+    files appear whole, or neither does. Rows that are not grouped by trajectory go by way of
+    `temp_dir`, by default the folder of `path`. A trajectory may have `max_points` points.
+    """
+    method, keep = as_method(method), names("keep", keep)
+    if keep and not summary:
+        raise InputError("keep= names columns for the summary. Name a file for it with summary=.")
+    io.check_outputs([path, summary], inputs)
+    settings = _settings(path, temp_dir, max_points, progress)
+    source = Source(inputs, columns, verbatim=io.is_text(path), needs_time=True)
+    arguments = (source.columns, columns, threads, method, output, details)
+    job = Segment(*arguments)
+    if summary:
+        lines = io.segment_lines if io.wants_lines(summary) else None
+        job = SegmentAndSummarize(*arguments, keep, lines)
+    return SegmentReport(source.columns, *_write(Engine(source, *settings), job, path, summary))
+
+
+def classify_files(
+    inputs: Any,
+    path: PathLike,
+    detector: "AtypicalDetector | None" = None,
+    *,
+    threads: int | None = None,
+    max_points: int = MAX_POINTS,
+    temp_dir: PathLike | None = None,
+    progress: Progress | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> ClassifyReport:
+    """Write to `path` a verdict on each trajectory in files, folders or globs.
+
+    A fitted detector gives what its `classify` would, in bounded memory. One that is not fitted, or
+    none, gives what `fit_classify` would, and holds a curve for each trajectory but not the points.
+    """
+    from fasttraj.pipeline.fitting import ready_to_classify
+
+    io.check_outputs([path], inputs)
+    if io.wants_lines(path):
+        raise InputError(f"Verdicts have no shapes to write to {path}. Use .parquet or .csv.")
+    settings = _settings(path, temp_dir, max_points, progress)
+    source = Source(inputs, columns, verbatim=False, needs_time=False)
+    engine = Engine(source, *settings)
+    job = ready_to_classify(engine, columns, threads, detector)
+    return ClassifyReport(source.columns, *_write(engine, job, None, path))
+
+
+def _settings(
+    path: PathLike, temp_dir: PathLike | None, max_points: int, progress: Progress | None
+) -> tuple[Path, int, Progress]:
+    # Not the system's temporary folder, which is often small or held in memory.
+    folder = Path(temp_dir).expanduser() if temp_dir else Path(path).expanduser().resolve().parent
+    if not folder.is_dir():
+        raise InputError(f"There is no folder {folder} for temporary files. Check temp_dir=.")
+    return (
+        folder,
+        check_max_points("max_points", max_points),
+        progress or (lambda done, total: None),
     )
+
+
+def _write(
+    engine: Engine, job: Job, points_path: PathLike | None, rows_path: PathLike | None
+) -> tuple[Tally, int, int]:
+    blank = job(engine.source.empty)
+
+    def write(answers: Iterator[Answer]) -> tuple[Tally, int, int]:
+        tally, trajectories, found = Tally(), 0, 0
+        with ExitStack() as stack:
+            # The rows are finished first and named last, so neither file appears without the other.
+            if rows_path:
+                draft = stack.enter_context(atomic_path(rows_path))
+            if points_path:
+                own = engine.source.schema
+                schema = pa.schema([*own, *list(blank.points.schema)[len(own) :]], own.metadata)
+                points = stack.enter_context(io.open_writer(points_path, schema, **job.keywords))
+            if rows_path:
+                rows = stack.enter_context(
+                    io.open_writer(draft, blank.rows.schema, spreadsheet_safe=True)
+                )
+            for answer in answers:
+                tally += answer.tally
+                trajectories += answer.trajectories
+                found += answer.found
+                if answer.points:
+                    points.write(answer.points)
+                if answer.rows:
+                    rows.write(answer.rows)
+            tally.report(job.columns)
+        return tally, trajectories, found
+
+    return engine.run(job, write)

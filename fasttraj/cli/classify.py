@@ -1,0 +1,46 @@
+"""Flag atypical trajectories.
+
+examples:
+  fasttraj classify trips.parquet --model typical.json -o verdicts.csv
+  fasttraj classify trips.parquet -o verdicts.csv --alpha 0.01
+
+Without a model from `fasttraj fit`, each trajectory is judged against all the others.
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from fasttraj.cli import flags
+from fasttraj.cli.segment import add_limits, job_keywords, show
+from fasttraj.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_input(parser)
+    parser.add_argument("-o", "--out", required=True, help="a row for each trajectory")
+    group = parser.add_argument_group("detector")
+    group.add_argument("--model", metavar="FILE", help="a detector saved by `fit`")
+    group.add_argument("--alpha", type=float, help="the share of false alarms (default: 0.05)")
+    flags.add_options(parser, "any other option of the detector")
+    add_limits(parser)
+
+
+def run(args: Namespace) -> None:
+    from fasttraj import io
+    from fasttraj.atypical import AtypicalDetector
+    from fasttraj.loading import load
+    from fasttraj.pipeline import classify_files
+
+    options = flags.options(args) | ({} if args.alpha is None else {"alpha": args.alpha})
+    if args.model:
+        saved = load(args.model)
+        if not isinstance(saved, AtypicalDetector):
+            raise InputError(f"{args.model} is a method. Use it with `fasttraj segment`.")
+        io.check_outputs([args.out], args.model)
+        detector = saved.replace(**options)
+        if fixed := [name for name in options if name not in ("alpha", "rule")]:
+            raise InputError(f"{fixed[0]} is fixed in {args.model}. Set it in `fasttraj fit`.")
+    else:
+        detector = AtypicalDetector(**options)
+    with job_keywords(args) as keywords:
+        report = classify_files(args.inputs, args.out, detector, **keywords)
+    show(args, report, f"Atypical: {report.atypical:,}", atypical=report.atypical)

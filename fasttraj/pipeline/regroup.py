@@ -1,0 +1,107 @@
+"""Recutting a stream of batches, without changing the order of its rows."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from fasttraj.errors import InputError
+from fasttraj.options import whole
+from fasttraj.pipeline.ids import SeenIds, hash_ids
+from fasttraj.tables.arrays import take
+from fasttraj.tables.grouping import changes
+from fasttraj.tables.tracks import MAX_TRACK_POINTS
+
+MAX_POINTS = 20_000_000
+"""The longest trajectory that a job holds in memory, unless the caller allows more."""
+check_max_points = whole(1, MAX_TRACK_POINTS)
+
+
+class ComesBack(InputError):
+    """The rows are not grouped by trajectory."""
+
+
+class TooLong(InputError):
+    """A trajectory has more points than the job may hold."""
+
+
+def too_long(table: pa.Table, id: str | None, row: int, max_points: int) -> TooLong:
+    which = "The input, one trajectory," if id is None else f"Trajectory {table[id][row]}"
+    return TooLong(
+        f"{which} has over {max_points:,} points, and a trajectory must fit in memory whole. "
+        "Give its pieces ids of their own, or raise max_points= if there is room."
+    )
+
+
+def gathered(
+    batches: Iterable[pa.RecordBatch], rows: int, size: float = math.inf
+) -> Iterator[pa.Table]:
+    """Tables of at most `rows` rows, and not much over `size` bytes."""
+    held: list[pa.RecordBatch] = []
+    held_rows = held_size = 0
+    for given in batches:
+        for start in range(0, len(given), rows):
+            batch = given.slice(start, rows)
+            if held_rows + len(batch) > rows or held_size >= size:
+                yield pa.Table.from_batches(held)
+                held, held_rows, held_size = [], 0, 0
+            held.append(batch)
+            held_rows += len(batch)
+            held_size += batch.nbytes
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def whole_trajectories(
+    tables: Iterable[pa.Table], id: str | None, max_points: int
+) -> Iterator[pa.Table]:
+    """The same rows in tables of whole trajectories, each as soon as the next one has begun.
+
+    A row without an id ends no trajectory, so it waits with the one that is open.
+    """
+    held: list[pa.Table] = []
+    held_rows = rows_before = 0
+    seen, current = SeenIds(), np.empty(0, np.uint64)
+    for table in filter(len, tables):
+        if id is None:
+            starts, hashes = np.zeros(1, np.int64), np.zeros(1, np.uint64)
+        else:
+            starts, hashes = _runs(table[id], id)
+        hashes = np.concatenate([current, hashes])
+        opens = np.append(True, hashes[1:] != hashes[:-1])[len(current) : len(hashes)]
+        starts, hashes = starts[opens], hashes[len(current) :][opens]
+
+        if len(starts) and (repeat := seen.add(hashes)) is not None:
+            row = int(starts[repeat])
+            raise ComesBack(
+                f"Trajectory {table[id][row]} comes back at row {rows_before + row:,}, after it "
+                f"has ended. Sort the stream by {id!r}; tables and files may be in any order."
+            )
+        edges = np.append(starts, len(table))
+        if held and held_rows + edges[0] > max_points:
+            raise too_long(held[0], id, 0, max_points)
+        for start in starts[np.diff(edges) > max_points]:
+            raise too_long(table, id, int(start), max_points)
+        rows_before += len(table)
+
+        if len(starts):
+            last = int(starts[-1])
+            if held or last:
+                yield pa.concat_tables([*held, table.slice(0, last)])
+            held, held_rows, current = [table.slice(last)], len(table) - last, hashes[-1:]
+        elif held:
+            held.append(table)
+            held_rows += len(table)
+        else:
+            yield table
+    if held:
+        yield pa.concat_tables(held)
+
+
+def _runs(ids: pa.ChunkedArray, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows at which an id may differ from the last, and their hashes."""
+    comparable = not (pa.types.is_nested(ids.type) or pa.types.is_null(ids.type))
+    starts = changes(ids) if comparable else np.arange(len(ids))
+    hashes, has_id = hash_ids(take(ids, starts), name)
+    return starts[has_id], hashes[has_id]

@@ -1,0 +1,109 @@
+"""Files as a sequence of parts, whose columns mean the same in every part."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from fasttraj import io
+from fasttraj.errors import InputError
+from fasttraj.pipeline.regroup import gathered
+from fasttraj.tables.arrays import is_text, plain
+from fasttraj.tables.columns import Columns, find_columns, find_position
+from fasttraj.tables.dates import WrittenTimes, is_time_of_day
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.notation import NOTATION_KEY, spells_numbers, time_notation
+
+PART_ROWS = 1 << 20
+PART_BYTES = 1 << 26
+HEAD_PARTS = 3
+"""An input of this many parts or fewer is dealt with in one piece."""
+
+
+class Source:
+    """Reads the head of the input and finds the columns. `parts` then gives all of it, again."""
+
+    def __init__(
+        self, inputs: Any, given: Mapping[str, Any], *, verbatim: bool, needs_time: bool
+    ) -> None:
+        self._scan = functools.partial(io.scan, inputs, verbatim=verbatim, **given)
+        self.has_text = any(map(io.is_text, io.input_files(inputs)))
+        reader = self._scan()
+        self.schema = self._schema_for_work = reader.schema
+        self._rest: Iterator[pa.Table] | None = gathered(reader, PART_ROWS, PART_BYTES)
+        self.head = list(islice(self._rest, HEAD_PARTS + 1))
+        self.is_small = len(self.head) <= HEAD_PARTS
+        self.part_rows = max(map(len, self.head), default=PART_ROWS)
+        self.columns = self._find_columns(given, needs_time)
+        if not self.is_small:
+            self._settle_text_times()
+
+    @property
+    def empty(self) -> pa.Table:
+        return pa.Table.from_batches([], self._schema_for_work)
+
+    def whole(self) -> pa.Table:
+        """All rows, if the input `is_small`."""
+        return pa.concat_tables(self.head) if self.head else self.empty
+
+    def parts(self) -> Iterator[pa.Table]:
+        """Each is read while the one before is in use."""
+        parts, self._rest = self._rest, None
+        if self.is_small:
+            yield from self.head
+            return
+        with ThreadPoolExecutor(1, "fasttraj") as reader:
+            parts = chain(_emptying(self.head), parts) if parts else self._read_again()
+            coming = reader.submit(next, parts, None)
+            while (part := coming.result()) is not None:
+                coming = reader.submit(next, parts, None)
+                yield pa.Table.from_arrays(part.columns, schema=self._schema_for_work)
+
+    def _read_again(self) -> Iterator[pa.Table]:
+        return gathered(self._scan(), PART_ROWS, PART_BYTES)
+
+    def _find_columns(self, given: Mapping[str, Any], needs_time: bool) -> Columns:
+        def find(table: pa.Table) -> Columns:
+            return find_columns(Frame(table), given, needs_time=needs_time)
+
+        try:
+            return find(self.whole())
+        except InputError:
+            if self.is_small or not self._may_be_planar(given):
+                raise
+            # A single later row can show that x and y are not degrees.
+            for part in self._read_again():
+                with suppress(InputError):
+                    return find(part)
+            raise
+
+    def _may_be_planar(self, given: Mapping[str, Any]) -> bool:
+        with suppress(InputError):
+            return not (given.get("x") or find_position(Frame(self.empty), given)[2])
+        return False
+
+    def _settle_text_times(self) -> None:
+        """Find one way to read times that a typed file holds as text, as `scan` does for text."""
+        name = self.columns.date or self.columns.time
+        if name is None:
+            return
+        first = plain(Frame(self.head[0]).column(name))
+        if not is_text(first.type) or spells_numbers(first) or is_time_of_day(first):
+            return
+        forms = (WrittenTimes(plain(part[name]), name).form for part in self._read_again())
+        order, kind = functools.reduce(operator.and_, forms).settle(name, self.columns.date_order)
+        self.columns = dataclasses.replace(self.columns, date_order=order)
+        position = self.schema.get_field_index(name)
+        field = self.schema.field(name).with_metadata({NOTATION_KEY: time_notation(order, kind)})
+        self._schema_for_work = self.schema.set(position, field)
+
+
+def _emptying(tables: list[pa.Table]) -> Iterator[pa.Table]:
+    while tables:
+        yield tables.pop(0)

@@ -1,0 +1,181 @@
+"""Bringing interleaved trajectories together on disk, and their results back into row order.
+
+Nothing is sorted. Rows are dealt into slots by the hash of their id, and results into slots by
+their row number; a slot is then small enough to deal with in memory.
+"""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.pipeline.ids import Hashes, hash_ids, hash_numbers
+from fasttraj.pipeline.regroup import gathered, too_long
+from fasttraj.runtime.jit import scratch
+from fasttraj.runtime.threads import batches
+from fasttraj.tables.arrays import from_numpy, plain, to_numpy
+
+SLOTS = 256  # one for each value of a byte of the hash
+ROW = "fasttraj:row"
+
+
+class Shelf:
+    """Rows in numbered slots of one Arrow IPC file: all are added, and then they are read."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.sizes = np.zeros(SLOTS, np.int64)
+        self._file = file
+        self._batches: list[list[int]] = [[] for _ in range(SLOTS)]
+        self._count = 0
+        self._writer: pa.ipc.RecordBatchFileWriter | None = None
+        self._reader: pa.ipc.RecordBatchFileReader | None = None
+
+    def add(self, table: pa.Table, slots: NDArray[np.uint8]) -> None:
+        """Put each row in its slot, after the rows that are there."""
+        if (slots[1:] < slots[:-1]).any():
+            order = slots.argsort(kind="stable")
+            table, slots = table.take(from_numpy(order)), slots[order]
+        edges = np.append(slots.searchsorted(np.arange(SLOTS, dtype=np.uint8)), len(slots))
+        sizes = np.diff(edges)
+        self.sizes += sizes
+        self._writer = self._writer or pa.ipc.new_file(self._file, table.schema)
+        table = table.combine_chunks()
+        for slot in np.flatnonzero(sizes):
+            for batch in table.slice(edges[slot], sizes[slot]).to_batches():
+                self._writer.write_batch(batch)
+                self._batches[slot].append(self._count)
+                self._count += 1
+
+    def read(self, first: int, last: int) -> Iterator[pa.RecordBatch]:
+        """The rows of the slots from `first` up to `last`."""
+        if self._writer and not self._reader:
+            self._writer.close()
+            self._reader = pa.ipc.open_file(self._file)
+        for slot in range(first, last):
+            for number in self._batches[slot]:
+                assert self._reader
+                yield self._reader.get_batch(number)
+
+    def spans(self, rows: int) -> list[tuple[int, int]]:
+        """Ranges of slots, none empty, that hold about `rows` rows or a single larger slot."""
+        offsets = np.append(0, self.sizes.cumsum())
+        large = np.flatnonzero(self.sizes > rows)
+        edges = np.unique([*np.ravel(batches(offsets, rows)), *large, *large + 1]).tolist()
+        return [(a, b) for a, b in pairwise(edges) if offsets[b] > offsets[a]]
+
+
+@contextmanager
+def spill_file(folder: Path) -> Iterator[IO[bytes]]:
+    """It has no name, so the system removes it even if the process is killed."""
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # a full disk refuses the last bytes, which nobody needs
+            file.close()
+
+
+def recorded(tables: Iterable[pa.Table], schema: pa.Schema, file: IO[bytes]) -> Iterator[pa.Table]:
+    """`tables`, each written to `file` as it passes."""
+    writer = pa.ipc.new_stream(file, schema)
+    for table in tables:
+        writer.write_table(table)
+        yield table
+    writer.close()
+
+
+def replayed(file: IO[bytes], rows: int, size: int) -> Iterator[pa.Table]:
+    file.seek(0)
+    yield from gathered(pa.ipc.open_stream(file), rows, size)
+
+
+def numbered(table: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
+    return table.append_column(ROW, from_numpy(rows))
+
+
+def row_numbers(table: pa.Table) -> NDArray[np.int64]:
+    return to_numpy(table[ROW], pa.int64(), -1)
+
+
+def decoded(table: pa.Table, names: Iterable[str]) -> pa.Table:
+    """An IPC file takes only one dictionary for a column, and the input's may keep changing."""
+    for name in set(names) & set(table.column_names):
+        position, column = table.column_names.index(name), plain(table[name])
+        table = table.set_column(position, table.field(name).with_type(column.type), column)
+    return table
+
+
+def partitioned(
+    tables: Iterable[pa.Table],
+    id: str | None,
+    folder: Path,
+    part_rows: int,
+    max_points: int,
+    depth: int = 0,
+) -> Iterator[pa.Table]:
+    """Numbered rows, in tables of whole trajectories whose own rows stay in order.
+
+    A slot that is too large is dealt out again, by the next byte of the hash.
+    """
+    part_rows = min(part_rows, max(1, max_points // 2))
+    with spill_file(folder) as file:
+        shelf = Shelf(file)
+        for table in tables:
+            shelf.add(table, (_hashes(table, id) >> np.uint64(56 - 8 * depth)).astype(np.uint8))
+        for span in shelf.spans(part_rows):
+            size = shelf.sizes[slice(*span)].sum()
+            if size > min(2 * part_rows, max_points):
+                again = gathered(shelf.read(*span), part_rows)
+                if not _is_one_trajectory(shelf.read(*span), id):
+                    yield from partitioned(again, id, folder, part_rows, max_points, depth + 1)
+                    continue
+                if size > max_points:
+                    raise too_long(next(again), id, 0, max_points)
+            yield pa.Table.from_batches(shelf.read(*span)).combine_chunks()
+
+
+def _hashes(table: pa.Table, id: str | None) -> Hashes:
+    if id is None:
+        return np.zeros(len(table), np.uint64)
+    hashes, has_id = hash_ids(table[id], id)
+    # Rows without an id belong nowhere, so they are spread evenly, apart from ids like their number.
+    return hashes if has_id.all() else np.where(has_id, hashes, ~hash_numbers(row_numbers(table)))
+
+
+def _is_one_trajectory(pieces: Iterable[pa.RecordBatch], id: str | None) -> bool:
+    first = None
+    for piece in pieces:
+        hashes = _hashes(pa.Table.from_batches([piece]), id)
+        first = hashes[0] if first is None else first
+        if (hashes != first).any():
+            return False
+    return True
+
+
+def shelve_by_row(shelf: Shelf, table: pa.Table, rows: NDArray[np.int64], total: int) -> None:
+    """Add results under the input rows that they belong to, of which there are `total`."""
+    shelf.add(numbered(table, rows), (rows // -(-total // SLOTS)).astype(np.uint8))
+
+
+def in_row_order(shelf: Shelf, part_rows: int) -> Iterator[pa.Table]:
+    """What `shelve_by_row` added. Results under one row keep their order."""
+    for span in shelf.spans(part_rows):
+        table = pa.Table.from_batches(shelf.read(*span))
+        yield table.drop_columns(ROW).take(from_numpy(_order(row_numbers(table))))
+
+
+def _order(rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A stable argsort, which takes linear time when the rows are a range, shuffled."""
+    if np.ptp(rows) == len(rows) - 1:
+        order = scratch(len(rows), np.int64)
+        order.fill(-1)
+        order[rows - rows.min()] = np.arange(len(rows))
+        if order.min() == 0:
+            return order
+    return rows.argsort(kind="stable")

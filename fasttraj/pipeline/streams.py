@@ -1,0 +1,84 @@
+"""Segmenting a stream of record batches."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from fasttraj.errors import InputError
+from fasttraj.methods import DEFAULT, Method, as_method
+from fasttraj.pipeline.jobs import Segment
+from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
+from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.tables.columns import ColumnKeywords, find_columns
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.tally import Tally
+
+
+def segment_batches(
+    batches: Any,
+    method: str | Method = DEFAULT,
+    *,
+    output: str = SEGMENT_ID,
+    details: bool = False,
+    threads: int | None = None,
+    max_points: int = MAX_POINTS,
+    **columns: Unpack[ColumnKeywords],
+) -> pa.RecordBatchReader:
+    """`segment` for an Arrow stream, or an iterable of batches, that is grouped by trajectory.
+
+    Rows come out in their order, each trajectory as soon as the next has begun. Reading raises
+    `InputError` if a trajectory comes back after it has ended, or has over `max_points` points.
+    Unusable rows are reported once, at the end.
+    """
+    max_points = check_max_points("max_points", max_points)
+    schema, tables = _opened(batches)
+    empty = pa.Table.from_batches([], schema)
+    found = find_columns(Frame(empty), columns, values_seen=False)
+    job = Segment(found, columns, threads, as_method(method), output, details)
+
+    def segmented() -> Iterator[pa.RecordBatch]:
+        tally = Tally()
+        for answer in job.over(whole_trajectories(tables, found.id, max_points)):
+            tally += answer.tally
+            yield from answer.points.to_batches()
+        tally.report(found)
+
+    return pa.RecordBatchReader.from_batches(job(empty).points.schema, segmented())
+
+
+def _opened(batches: Any) -> tuple[pa.Schema, Iterator[pa.Table]]:
+    if hasattr(batches, "__arrow_c_stream__"):
+        if not isinstance(batches, pa.RecordBatchReader):
+            batches = pa.RecordBatchReader.from_stream(batches)
+        return batches.schema, map(_as_table, batches)
+    tables = map(_as_table, batches if hasattr(batches, "__iter__") else [batches])
+    first = next(tables, None)
+    if first is None:
+        raise InputError("There are no batches, so no columns. Give a pyarrow.RecordBatchReader.")
+    return first.schema, (_matching(table, first.schema) for table in chain([first], tables))
+
+
+def _as_table(batch: Any) -> pa.Table:
+    if isinstance(batch, pa.RecordBatch):
+        return pa.Table.from_batches([batch])
+    if not hasattr(batch, "__arrow_c_stream__"):
+        raise InputError(
+            f"Expected record batches, not a {type(batch).__name__}. Give a "
+            "pyarrow.RecordBatchReader or an iterable of batches; segment_files() takes paths."
+        )
+    return pa.table(batch)
+
+
+def _matching(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    if not table.schema.equals(schema):
+        ours, theirs = (
+            ", ".join(f"{field.name}: {field.type}" for field in each)
+            for each in (schema, table.schema)
+        )
+        raise InputError(
+            f"A batch has the columns ({theirs}), but the first had ({ours}). "
+            "Cast all to one schema."
+        )
+    return table

@@ -1,0 +1,143 @@
+"""`segment`, `summarize` and `classify` on Spark DataFrames. Install `fasttraj[spark]`.
+
+Each is lazy. It shuffles by id, sorts each partition by id, and runs the same kernels as everywhere
+else on the Arrow batches, with one thread for each task. Nothing is collected to the driver.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Unpack
+
+import pyarrow as pa
+
+from fasttraj.atypical import AtypicalDetector
+from fasttraj.errors import InputError
+from fasttraj.methods import DEFAULT, Method, as_method
+from fasttraj.options import Duration, names
+from fasttraj.pipeline.jobs import Answer, Classify, Job, Segment, Summarize
+from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
+from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.tables.columns import ColumnKeywords, Columns, find_columns
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.tally import Tally
+
+try:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.types import StructType
+except ImportError as error:
+    raise ImportError("fasttraj.spark needs PySpark: pip install 'fasttraj[spark]'") from error
+
+log = logging.getLogger("fasttraj.spark")
+
+
+def segment(
+    points: DataFrame,
+    method: str | Method = DEFAULT,
+    *,
+    output: str = SEGMENT_ID,
+    details: bool = False,
+    max_points: int = MAX_POINTS,
+    **columns: Unpack[ColumnKeywords],
+) -> DataFrame:
+    """Every row and column of `points`, in no order, with what `fasttraj.segment` adds."""
+    job = Segment(_columns(points, columns), columns, 1, as_method(method), output, details)
+    if output.lower() in map(str.lower, points.columns):  # Spark's names ignore case
+        raise InputError(
+            f"The input already has a column {output!r}. Drop it, or name the new one with output=."
+        )
+    return _run(points, job, max_points)
+
+
+def summarize(
+    points: DataFrame,
+    *,
+    segment: str = SEGMENT_ID,
+    keep: str | Sequence[str] = (),
+    max_gap: Duration | Literal["auto"] | None = "auto",
+    max_points: int = MAX_POINTS,
+    **columns: Unpack[ColumnKeywords],
+) -> DataFrame:
+    """A row for each segment, as from `fasttraj.summarize`."""
+    job = Summarize(_columns(points, columns), columns, 1, segment, names("keep", keep), max_gap)
+    return _run(points, job, max_points)
+
+
+def classify(
+    points: DataFrame,
+    detector: AtypicalDetector,
+    *,
+    max_points: int = MAX_POINTS,
+    **columns: Unpack[ColumnKeywords],
+) -> DataFrame:
+    """A row for each trajectory, as from `classify` of a fitted detector.
+
+    It needs a time column or a sequence number (as `time=`), since Spark's rows have no order.
+    """
+    if not isinstance(detector, AtypicalDetector):
+        raise InputError(f"Expected a fitted AtypicalDetector, not a {type(detector).__name__}.")
+    return _run(points, Classify(_columns(points, columns), columns, 1, detector), max_points)
+
+
+def _empty(points: DataFrame) -> pa.Table:
+    return pa.Table.from_batches([], to_arrow_schema(points.schema))
+
+
+def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
+    if not isinstance(points, DataFrame):
+        raise InputError(
+            f"Expected a Spark DataFrame, not a {type(points).__name__}. Other tables go to the "
+            "functions of fasttraj itself."
+        )
+    columns = find_columns(Frame(_empty(points)), given, values_seen=False)
+    if columns.id is None and "id" not in given:
+        raise InputError(
+            f"Found no id column among: {', '.join(points.columns)}. Name it with id=, or give "
+            "id=None if all rows are one trajectory."
+        )
+    return columns
+
+
+def _result(answer: Answer) -> pa.Table:
+    return answer.rows if answer.points is None else answer.points
+
+
+def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
+    max_points = check_max_points("max_points", max_points)
+    empty, id = _empty(points), job.columns.id
+    answer = job(empty)  # mistakes in the call show here, on the driver
+    passed_through = [] if answer.points is None else points.schema.fields
+    if not passed_through:
+        points = points.select(*map(_quoted, job.needed(empty)))
+    # Spark has no dictionary type.
+    added = pa.schema(
+        (field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
+        for field in list(_result(answer).schema)[len(passed_through) :]
+    )
+    schema = StructType([*passed_through, *from_arrow_schema(added, prefer_timestamp_ntz=True)])
+
+    def run_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        tables = (pa.Table.from_batches([batch]) for batch in batches)
+        tally = Tally()
+        for answer in map(job, whole_trajectories(tables, id, max_points)):
+            tally += answer.tally
+            yield from _cast_last(_result(answer), added).to_batches()
+        if tally.unusable:
+            log.warning("%s in this partition, using %s", tally, job.columns)
+
+    if id is None:
+        grouped = points.repartition(1)
+    else:
+        grouped = points.repartition(_quoted(id)).sortWithinPartitions(_quoted(id))
+    return grouped.mapInArrow(run_task, schema)
+
+
+def _cast_last(table: pa.Table, fields: pa.Schema) -> pa.Table:
+    for position, field in enumerate(fields, table.num_columns - len(fields)):
+        if table.field(position).type != field.type:
+            table = table.set_column(position, field, table[position].cast(field.type, safe=False))
+    return table
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
