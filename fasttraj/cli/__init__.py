@@ -8,7 +8,8 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -70,15 +71,29 @@ def _stop(number: int, _frame: object) -> None:
     raise SystemExit(_BY_SIGNAL + number)
 
 
+@contextmanager
+def _own_process(threads: int | None) -> Iterator[None]:
+    """The settings that are a program's to change, not a library's."""
+    import pyarrow as pa
+
+    handler, cores = signal.signal(signal.SIGTERM, _stop), pa.cpu_count()
+    if threads and threads > 0:  # readers use as many threads as Arrow does
+        pa.set_cpu_count(min(threads, cores))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+        pa.set_cpu_count(cores)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
     if "run" not in args:
         parser.print_help(sys.stderr)
         return _MENDABLE
-    previous = signal.signal(signal.SIGTERM, _stop)
     try:
-        with console.plain_messages(args):
+        with _own_process(getattr(args, "threads", None)), console.plain_messages(args):
             args.run(args)
         sys.stdout.flush()
     except InputError as error:
@@ -97,6 +112,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.error("interrupted")
         return _BY_SIGNAL + signal.SIGINT
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     return 0

@@ -78,7 +78,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     pads = [str.rjust if isinstance(v, int | float) else str.ljust for v in rows[0].values()]
     return "\n".join(
-        "  ".join(pad(*cell) for pad, *cell in zip(pads, line, widths, strict=True)).rstrip()
+        "  ".join(pad(c, w) for pad, c, w in zip(pads, line, widths, strict=True)).rstrip()
         for line in lines
     )
 

@@ -22,6 +22,12 @@ def _source(file: File) -> pa.NativeFile:
         return pa.BufferReader(stream.read())
 
 
+def _checked(schema: pa.Schema) -> pa.Schema:
+    """Arrow decodes names only when they are used, too late to blame a damaged file."""
+    _ = schema.names, [getattr(kind, "tz", None) for kind in schema.types]
+    return schema
+
+
 def parquet_part(file: File, whole: bool) -> Part:
     def tables() -> Iterator[pa.Table]:
         with _source(file) as source:
@@ -37,7 +43,7 @@ def parquet_part(file: File, whole: bool) -> Part:
                     yield pa.Table.from_batches([batch])
 
     with _source(file) as source:
-        return Part(file, pq.ParquetFile(source).schema_arrow, tables)
+        return Part(file, _checked(pq.ParquetFile(source).schema_arrow), tables)
 
 
 @contextmanager
@@ -60,4 +66,4 @@ def arrow_part(file: File) -> Part:
                 yield pa.Table.from_batches([batch])
 
     with _arrow_batches(file) as (schema, _):
-        return Part(file, schema, tables)
+        return Part(file, _checked(schema), tables)

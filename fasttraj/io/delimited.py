@@ -90,7 +90,9 @@ class TextFile:
             pyarrow.csv.ReadOptions(
                 column_names=self.names, use_threads=False, block_size=len(block) + 2
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.layout.separator),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.layout.separator, newlines_in_values=b'"' in block
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(self.names, pa.string()),
                 null_values=[""],

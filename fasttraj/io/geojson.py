@@ -1,6 +1,7 @@
 """Writing GeoJSON: a feature for each row."""
 
 import json
+import math
 from typing import IO, Any
 
 import numpy as np
@@ -59,6 +60,6 @@ class GeoJsonWriter:
             return lines
         points = np.column_stack(decode_points(pa.chunked_array([column]), self._name))
         return [
-            {"type": "Point", "coordinates": point} if valid else None
-            for point, valid in zip(points.tolist(), np.isfinite(points).all(axis=1), strict=True)
+            {"type": "Point", "coordinates": point} if all(map(math.isfinite, point)) else None
+            for point in points.tolist()
         ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -76,7 +77,7 @@ def geolife_parts(files: Sequence[tuple[str, File]]) -> list[Part]:
         time = _times(pc.binary_join_element_wise(points["date"], points["clock"], scalar(" ")))
         altitude = points["altitude"]
         user, label = pa.nulls(len(points), pa.string()), pa.nulls(len(points), pa.string())
-        folder = (file.absolute() if isinstance(file, Path) else file).parent
+        folder: Any = (file.absolute() if isinstance(file, Path) else file).parent
         if folder.name == "Trajectory":
             user = pa.repeat(scalar(folder.parent.name), len(points))
             if (labels := folder.parent / "labels.txt").exists():

@@ -11,6 +11,7 @@ from fasttraj.tables.names import ROLES, usual_names
 
 # In order of preference: a comma may be a decimal comma, and a space part of a time.
 _SEPARATORS = "\t;|, "
+_MOST_NOTES = 20  # rows above the header that look like values, as spreadsheets pad them
 _STARTS_AS_NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
 
 Row = list[str]
@@ -36,14 +37,18 @@ def split_rows(lines: Iterable[str], separator: str, padded: bool) -> "csv._read
 
 def find_layout(lines: list[str], wanted: Collection[str]) -> Layout | None:
     """None if the lines are blank. `wanted` are names that the caller expects in the header."""
-    guesses = [_guess(lines, separator, wanted) for separator in _SEPARATORS]
+    text = "".join(lines)
+    separators = [separator for separator in _SEPARATORS if separator in text] or [","]
+    guesses = [_guess(lines, separator, wanted) for separator in separators]
     return max(filter(None, guesses), key=lambda guess: guess[0], default=(0, None))[1]
 
 
 def _known_names(cells: Row, wanted: Collection[str]) -> int:
     """How many of the cells are usual or wanted names; 0 if too few to make a header."""
     words = [cell.strip() for cell in cells if cell and not _STARTS_AS_NUMBER.match(cell)]
-    if 2 * len(words) <= sum(map(bool, cells)):
+    if "segment_id" in words and cells[0] == "1":  # our output for a file that had no header
+        return 2
+    if len(words) < 2 or 2 * len(words) <= sum(map(bool, cells)):
         return 0
     known = {name for role in ROLES for name in usual_names(words, role)}
     count = len(known.union(word for word in words if word in wanted))
@@ -73,17 +78,12 @@ def _guess(
         known = _known_names(cells, wanted)
         return known > 0 and abs(len(cells) - width) <= 1, known
 
-    scores = (
-        [fit(cells) for cells in rows] if any(len(cells) > 1 for cells in rows) else [(False, 0)]
-    )
+    first = next((i for i, row in enumerate(rows) if has_number[i] and len(row) == width), 1)
+    scores = [fit(cells) for cells in rows[: first + _MOST_NOTES]]
     fits, known = max(scores)
     if known:
         first = scores.index((fits, known)) + 1
-        header = rows[first - 1]
-    else:
-        values = (i for i, cells in enumerate(rows) if has_number[i] and len(cells) == width)
-        first = next(values, 1)
-        header = rows[first - 1] if first and len(rows[first - 1]) >= width - 1 else []
+    header = rows[first - 1] if known or (first and len(rows[first - 1]) >= width - 1) else []
     header = _with_unnamed(header, rows[first:]) if header else []
     start = "".join(lines[ends[first] :][:2])
     padded = separator == " " or start.count(separator + " ") >= max(1, start.count(separator) / 2)

@@ -78,7 +78,7 @@ def _positions(values: pa.ChunkedArray, among: Any) -> NDArray[np.int64]:
 
 def _cut_at_antimeridian(line: NDArray[np.float64]) -> list[NDArray[np.float64]]:
     pieces, start, entry = [], 0, np.empty((0, 2))
-    for at in np.flatnonzero(abs(np.diff(line[:, 0])) > 180):
+    for at in np.flatnonzero(abs(np.diff(line[:, 0])) > 180).tolist():
         (lon, lat), (next_lon, next_lat) = line[at : at + 2]
         edge = np.copysign(180, lon)
         span = next_lon + 2 * edge - lon

@@ -138,8 +138,6 @@ def blaming(file: File) -> Iterator[None]:
     """Turn whatever goes wrong in reading `file` into an `InputError` that names it."""
     try:
         yield
-    except MemoryError:
-        raise
     except InputError as error:
         named = str(error).startswith(f"{file}: ")
         raise InputError(str(error) if named else f"{file}: {error}") from None

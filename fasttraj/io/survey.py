@@ -17,7 +17,7 @@ from fasttraj.errors import InputError
 from fasttraj.io.delimited import TextFile
 from fasttraj.io.parts import Part, aligned_names, map_ahead
 from fasttraj.io.sources import File, blaming
-from fasttraj.tables.arrays import head, matches, scalar, trimmed
+from fasttraj.tables.arrays import head, matches, scalar, trimmed, value_bytes
 from fasttraj.tables.columns import find_time
 from fasttraj.tables.dates import TimeForm, WrittenTimes, is_time_of_day
 from fasttraj.tables.frames import Frame
@@ -51,7 +51,8 @@ class _Evidence:
 
 def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
     """What the columns that will be used are for: "id", "time", "degrees" or "planar"."""
-    frame, roles = Frame(sample), {}
+    frame = Frame(sample)
+    roles: dict[str, str] = {}
 
     def named(*keywords: str) -> list[str]:
         return [
@@ -77,8 +78,9 @@ def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
 def _evidence(text: pa.ChunkedArray, name: str, role: str | None) -> _Evidence:
     if role in ("degrees", "planar"):
         # Coordinates have to be numbers, so a later value that is not one fails when it is read.
-        found = notations(head(text))
-        return _Evidence((found | {"comma"} if "float" in found else found) - {"int", "bool"})
+        has_comma = any((value_bytes(chunk)[1] == ord(",")).any() for chunk in text.chunks)
+        found = notations(text if has_comma else head(text)) - {"int", "bool"}
+        return _Evidence(found | {"comma", GROUPED} if "float" in found else found)
     if role == "time" and not spells_numbers(text):
         return _Evidence(times=WrittenTimes(text, name).form)
     found = notations(text)
@@ -95,9 +97,9 @@ def _lossy_notations(text: pa.ChunkedArray, found: frozenset[str]) -> frozenset[
         return frozenset()
     if pc.min(text).as_py() < "!":
         text = trimmed(text)
-    zeros = text.filter(pc.starts_with(text, "0"))
-    lengths = pc.binary_length(zeros)
-    if pc.any(matches(zeros.filter(pc.greater(lengths, scalar(1))), "^0[0-9xX]")).as_py():
+    zeros = pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "-0"))
+    zeros = text.filter(pc.and_(zeros, pc.greater(pc.binary_length(text), scalar(1))))
+    if pc.any(matches(zeros, "^-?0[0-9xX]")).as_py():
         return ANY - _TEXT
     long = text.filter(pc.greater(pc.binary_length(text), scalar(15)))
     digits = pc.any(pc.ascii_is_decimal(pc.ascii_ltrim(long, "-"))).as_py()

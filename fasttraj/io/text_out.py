@@ -6,10 +6,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fasttraj.errors import InputError
-from fasttraj.tables.arrays import from_strings, is_text, matches, plain, scalar, value_bytes
+from fasttraj.tables.arrays import (
+    from_strings,
+    is_text,
+    matches,
+    nan_as_null,
+    null_where,
+    plain,
+    scalar,
+    value_bytes,
+)
+from fasttraj.tables.geometry import WKB_POINT_BYTES, decode_points, find_geometry
 
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
+_NO_FRACTION = {"ms": ".000", "us": ".000000", "ns": ".000000000"}
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -24,13 +35,25 @@ def as_text(column: pa.Array) -> pa.Array:
     kind = column.type
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
         hexadecimal = from_strings((value or b"").hex() for value in column.to_pylist())
-        return pc.if_else(column.is_valid(), hexadecimal, pa.nulls(1, pa.string())[0])
+        return null_where(hexadecimal, column.is_null())
     if pa.types.is_timestamp(kind):
-        text = pc.binary_replace_slice(column.cast(pa.string()), 10, 11, "T")
-        return pc.replace_substring(
-            text, {"ms": ".000", "us": ".000000"}.get(kind.unit, ".000000000"), ""
-        )
+        is_utc = kind.tz == "UTC"  # looking the zone up for each value is slow
+        text = (column.cast(pa.timestamp(kind.unit)) if is_utc else column).cast(pa.string())
+        text = pc.binary_replace_slice(text, 10, 11, "T")
+        if kind.unit != "s":
+            text = pc.replace_substring(text, _NO_FRACTION[kind.unit], "")
+        return null_where(_joined(text, "Z"), text.is_null()) if is_utc else text
     return column.cast(pa.string())
+
+
+def _points_as_text(column: pa.Array, name: str) -> pa.Array:
+    """WKT for points in two dimensions. Other shapes stay as they are, to lose nothing."""
+    if column.type not in (pa.binary(), pa.large_binary()):
+        return column
+    if pc.max(pc.binary_length(column)).as_py() != WKB_POINT_BYTES:
+        return column
+    x, y = (as_text(nan_as_null(axis)) for axis in decode_points(pa.chunked_array([column]), name))
+    return null_where(_joined("POINT (", x, " ", y, ")"), x.is_null())
 
 
 class TextWriter:
@@ -45,11 +68,16 @@ class TextWriter:
                     f"Column {field.name!r} holds {field.type}, which text cannot. Write Parquet."
                 )
         self._stream, self._separator, self._safe = stream, separator, spreadsheet_safe
+        geometry = find_geometry(schema)
+        self._shapes = geometry and geometry.name
         self._write_rows([from_strings([name]) for name in schema.names])
 
     def write(self, table: pa.Table) -> None:
         for batch in table.to_batches(_ROWS_AT_ONCE):
-            self._write_rows(batch.columns)
+            columns = zip(batch.columns, batch.schema.names, strict=True)
+            self._write_rows(
+                [_points_as_text(c, n) if n == self._shapes else c for c, n in columns]
+            )
 
     def close(self) -> None:
         self._stream.close()

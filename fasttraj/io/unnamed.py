@@ -26,9 +26,9 @@ def with_file_ids(
     given: Mapping[str, Any],
 ) -> tuple[pa.Schema, Iterator[pa.Table]]:
     """The tables of all files, led by a column of file names if they have no id of their own."""
-    named = ((name, table) for i, name in enumerate(names) for table in tables(i) if len(table))
-    first = next(named, None)
-    named = chain([first] if first else [], named)
+    rest = ((name, table) for i, name in enumerate(names) for table in tables(i) if len(table))
+    first = next(rest, None)
+    named = chain([first] if first else [], rest)
     if not _lacks_id(Frame(first[1] if first else pa.Table.from_batches([], schema)), given):
         return schema, (table for _, table in named)
     schema = schema.insert(0, pa.field(FILE_ID, pa.string()))

@@ -94,7 +94,8 @@ def open_writer(
     schema = _file_schema(schema, format)
     with atomic_path(path) as draft, ExitStack() as stack:
         stream = stack.enter_context(pa.output_stream(str(draft), codec_of(path), 1 << 16))
-        sink = _sink(stream, schema, format, suffix_of(path), spreadsheet_safe)
+        with _refusing(path):
+            sink = _sink(stream, schema, format, suffix_of(path), spreadsheet_safe)
         stack.callback(sink.close)
 
         def put(table: pa.Table) -> None:
@@ -102,7 +103,8 @@ def open_writer(
             columns = [
                 c if c.type == f.type else plain(c) for c, f in zip(columns, schema, strict=True)
             ]
-            sink.write(pa.Table.from_arrays(columns, schema=schema))
+            with _refusing(path):
+                sink.write(pa.Table.from_arrays(columns, schema=schema))
 
         writer = Writer(put, stack.enter_context(ThreadPoolExecutor(1, "fasttraj")))
         yield writer
@@ -124,6 +126,16 @@ def write(
     table = as_frame(table).to_arrow()
     with open_writer(path, table.schema, spreadsheet_safe=spreadsheet_safe, **keywords) as writer:
         writer.write(table)
+
+
+@contextmanager
+def _refusing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"Cannot write {path}: {error}. Convert that column, or write an .arrow file."
+        ) from None
 
 
 def _sink(stream: Any, schema: pa.Schema, format: str, suffix: str, spreadsheet_safe: bool) -> Any:

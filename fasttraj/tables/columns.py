@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from fasttraj.errors import InputError, unknown
 from fasttraj.options import Duration
 from fasttraj.tables.arrays import floats, head, is_text, matches, plain, require_numbers
-from fasttraj.tables.dates import is_time_of_day
+from fasttraj.tables.dates import EVIDENT, is_time_of_day
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.names import ROLES, spelling, tiers, usual_names
 from fasttraj.tables.times import find_date
@@ -75,10 +75,12 @@ def find_columns(
     given = checked_keywords(given)
     x, y, geographic = find_position(frame, given, values_seen)
     time = find_time(frame, given)
+    if time is None and "time" not in given and (needs_time or "time_unit" in given):
+        time = next((name for name in frame.names if spelling(name) in ("frame", "frameid")), None)
     if time is None and needs_time:
         raise _missing(frame, "time column", "time=")
     date = find_date(frame, time, given) if time else None
-    order = given.get("date_order") or (None if values_seen else "ymd")
+    order = given.get("date_order") or (None if values_seen else EVIDENT)
     id = find_id(frame, given, values_seen)
     return Columns(id, time, x, y, geographic, date, given.get("time_unit"), order)
 

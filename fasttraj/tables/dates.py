@@ -17,12 +17,15 @@ from fasttraj.tables.arrays import (
     is_text,
     matches,
     null_where,
+    scalar,
     to_numpy,
     trimmed,
     try_cast,
 )  # fmt: skip
 
 ORDERS = ("dmy", "mdy", "ymd")
+EVIDENT = "evident"
+"""The order for one part of a larger input: it takes only dates that each show their own."""
 _MONTHS = (
     "january", "february", "march", "april", "may", "june", "july", "august", "september",
     "october", "november", "december",
@@ -67,7 +70,7 @@ class TimeForm:
 
     def settle(self, name: str, order: str | None) -> tuple[str, pa.DataType]:
         """The order to read in and the type that results, given the caller's `date_order`."""
-        if order is not None and order not in ORDERS:
+        if order not in (*ORDERS, EVIDENT, None):
             raise unknown("date_order", order, ORDERS)
         _require_one_zoning(self.zoned, name)
         if not self.orders:
@@ -75,6 +78,13 @@ class TimeForm:
                 f"Column {name!r} mixes day-first and month-first dates. Write them all one way."
             )
         choices = " or ".join(f"date_order={each!r}" for each in sorted(self.orders))
+        if order == EVIDENT:
+            if self.doubtful or len(self.orders) < len(ORDERS):
+                raise InputError(
+                    f"The order of day and month in column {name!r} cannot be settled from one "
+                    f"part of the input. Give {choices}."
+                )
+            order = None
         if order is not None and order not in self.orders:
             raise InputError(f"Column {name!r} has dates that are not {order}. Give {choices}.")
         if order is None and self.doubtful and len(self.orders) > 1:
@@ -125,12 +135,25 @@ def _day(date: str, order: str) -> int | None:
 
 def _distinct(text: pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.int32]]:
     """Each value once, and each row's place among them (-1 for null)."""
-    encoded = pc.dictionary_encode(text).combine_chunks()
+    encoded = pc.dictionary_encode(pa.concat_arrays([pa.nulls(0, text.type), *text.chunks]))
     return encoded.dictionary, to_numpy(encoded.indices, pa.int32(), -1)
+
+
+def _date_and_clock(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    if pc.all(matches(text, r"^\d+[-/.]\d+[-/.]\d+ \d")).as_py():  # the usual case, quickly
+        halves = pc.split_pattern(text, " ", max_splits=1)
+        return pc.list_element(halves, scalar(0)), pc.list_element(halves, scalar(1))
+    parts = pc.extract_regex(text, _DATE_AND_CLOCK)
+    return pc.struct_field(parts, "date"), trimmed(pc.struct_field(parts, "clock"))
 
 
 def _clock(text: pa.ChunkedArray, name: str) -> tuple[NDArray[np.int64], frozenset[bool]]:
     """Nanoseconds after midnight, less any offset (0 for null), and whether there are offsets."""
+    on_first_day = pc.binary_join_element_wise(
+        scalar("1970-01-01").cast(text.type), text, scalar(" ").cast(text.type)
+    )
+    if text.null_count < len(text) and (iso := try_cast(on_first_day, pa.timestamp("ns"))):
+        return to_numpy(iso, pa.int64(), 0), frozenset([False])
     values, codes = _distinct(text)
     parts = pc.extract_regex(values, _CLOCK)
 
@@ -168,11 +191,9 @@ class WrittenTimes:
                 zoned = [bool(zone)] if text.null_count < len(text) else []
                 self.form = TimeForm(zoned=frozenset(zoned), unit=unit)
                 return
-        # Dates and times of day each repeat a lot, so only the distinct ones are parsed.
-        parts = pc.extract_regex(trimmed(text), _DATE_AND_CLOCK)
-        distinct, self._codes = _distinct(pc.struct_field(parts, "date"))
-        clock = pc.struct_field(parts, "clock")
-        self._nanoseconds, zoned_clocks = _clock(trimmed(clock), name)
+        date, clock = _date_and_clock(trimmed(text))
+        self._nanoseconds, zoned_clocks = _clock(clock, name)
+        distinct, self._codes = _distinct(date)  # dates repeat a lot, so each is parsed once
         dates = distinct.to_pylist()
         readings = []
         for date in dates:

@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError, unknown
-from fasttraj.tables.arrays import nan_as_null
+from fasttraj.tables.arrays import from_numpy, nan_as_null, to_numpy
 from fasttraj.tables.geometry import Coordinates, Crs, Geometry, decode_points, find_geometry
+from fasttraj.tables.names import usual_names
 from fasttraj.tables.notation import decoded
 
 
@@ -88,12 +90,13 @@ class _PandasFrame(Frame):
         return pa.table([self.column(name) for name in self.names], names=self.names)
 
     def _names(self) -> list[str]:
-        names = [str(name) for name in self.table.columns]
+        names = [str(name) for name in self.table.columns.tolist()]
         index = self.table.index
+        is_time = index.dtype.kind == "M" and not usual_names(names, "time")
         self._levels = [
             level
             for level, name in enumerate(index.names)
-            if (name is not None or index.dtype.kind == "M") and str(name) not in names
+            if (is_time if name is None else str(name) not in names)
         ]
         return names + [str(index.names[level] or "time") for level in self._levels]
 
@@ -103,8 +106,16 @@ class _PandasFrame(Frame):
             values = self.table[self.table.columns[position]]
         else:
             values = self.table.index.get_level_values(self._levels[position - width])
+        if (
+            isinstance(values.dtype, np.dtype)
+            and values.dtype.kind in "if"
+            and values.dtype.isnative
+        ):
+            numbers = values.to_numpy()  # several times quicker than `pa.array` on a short column
+            convert = nan_as_null if values.dtype.kind == "f" else from_numpy
+            return pa.chunked_array([convert(numbers)])
         if values.dtype.name == "geometry":
-            values = values.array.to_wkb()
+            values = sys.modules["shapely"].to_wkb(values.to_numpy())
         try:
             array = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError) as error:
@@ -117,9 +128,14 @@ class _PandasFrame(Frame):
     def with_columns(self, columns: dict[str, pa.Array]) -> Any:
         table = self.table.copy(deep=False)
         for name, values in columns.items():
-            series = values.to_pandas(types_mapper=self._nullable)
-            table[name] = series.set_axis(table.index)
+            table.insert(table.shape[1], name, self._new_column(values))
         return table
+
+    def _new_column(self, values: pa.Array) -> Any:
+        if not pa.types.is_integer(values.type):
+            return values.to_pandas(types_mapper=self._nullable).array
+        missing = to_numpy(values.is_null(), pa.uint8(), 0).view(bool)
+        return sys.modules["pandas"].arrays.IntegerArray(to_numpy(values, values.type, 0), missing)
 
     def like(self, table: pa.Table) -> Any:
         def nullable_if_needed(column: pa.ChunkedArray) -> Any:

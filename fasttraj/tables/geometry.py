@@ -20,7 +20,7 @@ Coordinates = tuple[NDArray[np.float64], NDArray[np.float64]]
 LON_LAT = "OGC:CRS84"
 _USUAL_NAMES = ("geometry", "geom", "wkb_geometry", "wkt")
 _MERCATOR_RADIUS_M = 6_378_137.0
-_WKB_POINT_BYTES = 21
+WKB_POINT_BYTES = 21
 _EWKB_HAS_SRID = 0x20000000
 
 
@@ -158,7 +158,7 @@ def _wkb_points(chunk: pa.Array, name: str) -> NDArray[np.float64]:
     starts, sizes = offsets[:-1][present], sizes[present]
     if not len(starts):
         return points
-    if sizes.min() < _WKB_POINT_BYTES:
+    if sizes.min() < WKB_POINT_BYTES:
         raise _not_points(name)
     big_endian = data[starts] == 0
 
@@ -170,7 +170,7 @@ def _wkb_points(chunk: pa.Array, name: str) -> NDArray[np.float64]:
     # A height or a measure adds thousands to the type in ISO's WKB, and high bits in PostGIS's.
     shape = read("<u4", starts + 1)
     srid = 4 * ((shape & _EWKB_HAS_SRID) > 0)
-    if ((shape & 0xFFFF) % 1000 != 1).any() or (sizes < _WKB_POINT_BYTES + srid).any():
+    if ((shape & 0xFFFF) % 1000 != 1).any() or (sizes < WKB_POINT_BYTES + srid).any():
         raise _not_points(name)
     points[0, present], points[1, present] = (read("<f8", starts + srid + at) for at in (5, 13))
     return points

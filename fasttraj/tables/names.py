@@ -23,7 +23,6 @@ _TIERS = {
         "t|ts|epoch|recordedat|timeofday",
         f"{_NOT_AN_END}.+(timestamp|datetime)",
         "(gps|utc)?date(utc|gmt)?",
-        "frame(id)?",
     ),
     "date": ("(gps|utc)?date(utc|gmt)?",),
     "lon": (f"(location|gps|pos|position|decimal)?(lon|long|lng|longitude){_DEGREES}",),

@@ -1,0 +1,110 @@
+from datetime import UTC, date, datetime, time, timedelta, timezone
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fasttraj import InputError
+from fasttraj.tables.dates import EVIDENT
+from fasttraj.tables.frames import as_frame
+from fasttraj.tables.times import read_clock
+
+FORMATS = {
+    "%Y-%m-%d %H:%M:%S": None,
+    "%Y/%m/%d %H:%M:%S": None,
+    "%Y%m%dT%H%M%S": None,
+    "%d %b %Y %H:%M:%S": None,
+    "%A, %B %d, %Y %I:%M:%S %p": None,
+    "%d.%m.%Y, %H:%M:%S": "dmy",
+    "%d-%b-%y %H:%M:%S": "dmy",
+    "%m/%d/%y %I:%M:%S%p": "mdy",
+    "%y-%m-%d %H:%M:%S": "ymd",
+}
+MOMENTS = st.datetimes(datetime(1969, 1, 1), datetime(2068, 1, 1))
+
+
+def clock(values, dates=None, **keywords):
+    columns = {"time": values} | ({} if dates is None else {"date": dates})
+    return read_clock(as_frame(pa.table(columns)), "time", keywords)
+
+
+def times(*arguments, **keywords):
+    return clock(*arguments, **keywords).values.to_pylist()
+
+
+@pytest.mark.parametrize(("format", "order"), FORMATS.items())
+@given(moments=st.lists(MOMENTS, min_size=1, max_size=5))
+def test_reads_what_strftime_writes(format, order, moments):
+    written = [moment.strftime(format) for moment in moments]
+    expected = [moment.replace(microsecond=0) for moment in moments]
+    assert times([*written, None, " "], date_order=order) == [*expected, None, None]
+
+
+@given(MOMENTS, st.integers(-14 * 60, 14 * 60), st.sampled_from(["-", "/"]))
+def test_offsets_and_fractions(moment, minutes, separator):
+    moment = moment.replace(tzinfo=timezone(timedelta(minutes=minutes)))
+    assert times([moment.isoformat().replace("-", separator, 2)]) == [moment]
+
+
+@pytest.mark.parametrize("suffix", ["Z", " UTC", " GMT+0", " +0000 UTC", ",0Z", "+00"])
+def test_ways_to_say_utc(suffix):
+    assert times([f"2024-01-02 03:04:05{suffix}"]) == [datetime(2024, 1, 2, 3, 4, 5, tzinfo=UTC)]
+
+
+def test_one_date_settles_the_order_of_all():
+    assert times(["1/2/2024", "13/2/2024"])[0] == datetime(2024, 2, 1)
+    assert times(["1/2/2024", "2/13/2024"])[0] == datetime(2024, 1, 2)
+    assert times(["2/2/2024"]) == [datetime(2024, 2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("values", "keywords", "message"),
+    [
+        (["01/02/2024"], {}, "date_order='dmy' or date_order='mdy'"),
+        (["13/01/20"], {}, "date_order='dmy' or date_order='ymd'"),
+        (["13/01/2024", "01/13/2024"], {}, "mixes day-first"),
+        (["13/01/2024"], {"date_order": "mdy"}, "not mdy"),
+        (["13/01/2024"], {"date_order": EVIDENT}, "one part of the input"),
+        (["13/01/20"], {"date_order": EVIDENT}, "one part of the input"),
+        (["2024-01-01"], {"date_order": "day"}, "no date_order 'day'"),
+        (["2024-02-30"], {}, "'2024-02-30'"),
+        (["2024-01-01 25:00"], {}, "'25:00'"),
+        (["2024-01-01 10:00 EST"], {}, "EST"),
+        (["2024-01-01 10:00", "2024-01-01 10:00Z"], {}, "offset"),
+        (["0001-01-01", "2024-01-01 00:00:00.000000001"], {}, "1678"),
+        (["10:00:00"], {}, "only the time of day.*date="),
+        ([time(10)], {}, "only the time of day"),
+        ([1_700_000_000], {}, "time_unit="),
+        (["1700000000"], {}, "time_unit="),
+        ([True], {}, "not times"),
+    ],
+)
+def test_refusals(values, keywords, message):
+    with pytest.raises(InputError, match=message):
+        clock(values, **keywords)
+
+
+@pytest.mark.parametrize("dates", [["31.01.2024"] * 2, [date(2024, 1, 31)] * 2])
+@pytest.mark.parametrize("clocks", [["1:02:03.5 PM", ""], [time(13, 2, 3, 500_000), None]])
+def test_separate_date_and_time(dates, clocks):
+    assert times(clocks, dates) == [datetime(2024, 1, 31, 13, 2, 3, 500_000), None]
+
+
+def test_a_time_of_day_is_in_the_zone_of_its_date():
+    midnight = pa.array([datetime(2024, 3, 30, 23)], pa.timestamp("s", "Europe/Paris"))
+    assert times(["12:00"], midnight) == [datetime(2024, 3, 31, 10, tzinfo=UTC)]
+
+
+@pytest.mark.parametrize(
+    ("values", "unit", "nanoseconds"),
+    [
+        ([1_700_000_000_123], "ms", 1_700_000_000_123_000_000),
+        (["1700000000123456789"], "ns", 1_700_000_000_123_456_789),
+        ([1_700_000_000.25], "s", 1_700_000_000_250_000_000),
+        ([30], 1 / 30, 1_000_000_000),
+    ],
+)
+def test_numbers_with_their_unit(values, unit, nanoseconds):
+    found = clock(values, time_unit=unit)
+    assert found.ticks[0].as_py() * found.ns_per_tick == nanoseconds
