@@ -60,7 +60,7 @@ def compare(
 
     `methods` are all by default; a mapping names the rows. Each runs with this `max_gap`, in place
     of its own. `segment` names columns of ready-made segment ids to score too. The blind rules
-    `no-cuts`, `regular` and `gap` always come last.
+    `no-cuts`, `regular` and `gap` are always rows.
 
     With `tuned`, each method is searched as by `tune`, with a `budget` of its own. The scores are
     then cross-validated, and `options` holds the choice that all the tracks make.
@@ -71,10 +71,8 @@ def compare(
     tuner = Tuner(points, label=label, truth=truth, threads=threads, **settings, **columns)
     tracks = tuner.folds.tracks
 
+    ready_made = {name: tracks.frame.column(name) for name in names("segment", segment)}
     rows: list[tuple[str, Scores, float, str]] = []
-    for name in names("segment", segment):
-        sums = track_sums(tracks, tracks.frame.column(name), label=label, truth=truth)
-        rows.append((name, Scores.from_sums(sums), np.nan, "{}"))
     for done, (name, given) in enumerate(entrants, 1):
         scores = tuner.cross_validated(given) if tuned else tuner.scores(given)
         method = tuner.best(given) if tuned else given
@@ -85,6 +83,9 @@ def compare(
         rows.append((name, scores, speed, json.dumps(method.options(), default=str)))
         if progress:
             progress(done, len(entrants))
+    for name, found in ready_made.items():
+        sums = track_sums(tracks, found, label=label, truth=truth)
+        rows.append((name, Scores.from_sums(sums), np.nan, "{}"))
 
     row_names, all_scores, speeds, options = zip(*rows, strict=True)
     table = {"method": from_strings(row_names)}
@@ -96,10 +97,15 @@ def compare(
     return tracks.frame.like(pa.table(table))
 
 
+def all_methods(tuned: bool) -> list[Method]:
+    """Every method at its defaults. Those that must learn first take part only when tuned."""
+    learners = [method for method in default_methods() if tuned and method.name not in METHODS]
+    return [*map(as_method, METHODS), *learners]
+
+
 def _entrants(methods: Any, max_gap: Any, tuned: bool) -> list[tuple[str, Method]]:
     if methods is None:
-        learners = [m for m in default_methods() if m.name not in METHODS] if tuned else []
-        methods = [*METHODS, *learners]
+        methods = all_methods(tuned)
     if isinstance(methods, Mapping):
         named = [(str(name), as_method(method)) for name, method in methods.items()]
     else:

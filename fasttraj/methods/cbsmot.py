@@ -13,7 +13,7 @@ from fasttraj.motion.fixes import Fixes
 from fasttraj.options import Duration, either, number, option, positive_duration
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 
-_AUTO_STEPS = 20
+_AUTO_STEPS = 10
 # Eps is often the very length of a step, which rounding in the running sum must not put outside.
 _ROUNDING = 1 + 1e-7
 
@@ -24,12 +24,12 @@ class CBSMoT(Method):
 
     name = "cbsmot"
 
-    area: float = option(0.9, number(0, 1), "Eps is this quantile of the run's step lengths.")
+    area: float = option(0.75, number(0, 1), "Eps is this quantile of the run's step lengths.")
     eps_m: float | None = option(
         None, either(number(0), None), "A neighbourhood's reach along the path, in place of area."
     )
     min_duration: Duration | Literal["auto"] = option(
-        "auto", either(positive_duration, "auto"), "The shortest stop; 'auto' is 20 median steps."
+        "auto", either(positive_duration, "auto"), "The shortest stop; 'auto' is 10 median steps."
     )
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:

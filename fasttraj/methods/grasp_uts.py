@@ -30,7 +30,7 @@ class GraspUTS(Method):
         "The least time from a segment's start to the next's; 'auto' is 10 median steps.",
     )
     penalty: float = option(
-        10.0, number(0, 1e6), "The weight of the landmarks' similarity; higher cuts less."
+        10.0, number(0), "The weight of the landmarks' similarity; higher cuts less."
     )
     alpha: float = option(
         0.3, number(0.01, 1), "Landmarks come from about this best share; 1 is purely random."
@@ -40,16 +40,21 @@ class GraspUTS(Method):
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         starts, score = np.zeros(len(fixes), bool), scratch(len(fixes), np.float64)
+        speed, turn = _features(fixes)
+        bounds, place, marks = scratch((3, len(fixes) + 1), np.int32)
         search_landmarks(
             fixes.time,
-            *features(fixes),
+            speed,
+            turn,
             fixes.offsets,
             durations_ns(fixes, self.min_duration, _AUTO_STEPS),
             self.penalty,
             round(1 / self.alpha),
             self.iterations,
             int(np.random.default_rng(self.seed).integers(1, 2**31 - 1)),
-            *scratch((3, len(fixes) + 1), np.int32),
+            bounds,
+            place,
+            marks,
             starts,
             score,
         )
@@ -64,7 +69,7 @@ class GraspUTS(Method):
         }
 
 
-def features(fixes: Fixes) -> tuple[np.ndarray, np.ndarray]:
+def _features(fixes: Fixes) -> tuple[np.ndarray, np.ndarray]:
     """Each fix's speed and change of direction, from 0 to 1 within its run."""
     speed, sizes = fixes.speed.astype(np.float64), np.diff(fixes.offsets)
     top = np.maximum(step_quantiles(fixes, speed, _TOP_SPEED_SHARE), 1e-30)

@@ -1,7 +1,8 @@
 """The kernel of GRASP-UTS.
 
 A solution is `count` segments of one run. Segment k has the fixes from bounds[k] up to
-bounds[k + 1], and its landmark is one of them, marks[k]. Fixes are points (u, v) of the unit square.
+bounds[k + 1], and its landmark is one of them, marks[k]. A fix is a point (u, v) of the unit
+square.
 """
 
 import math
@@ -68,7 +69,7 @@ def _construct(
     place: Out[np.int32],
     marks: Out[np.int32],
 ) -> tuple[int, int]:
-    """Choose landmarks `duration` apart until no more fit, each the most unlike the last of `draws`.
+    """Fill the run with landmarks `duration` apart: of `draws` fixes, the most unlike the last.
 
     `pool` lists the fixes still free, and `place` is each one's position there, or why it has none.
     Returns the number of landmarks and the generator's state.

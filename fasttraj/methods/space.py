@@ -45,14 +45,22 @@ class Linear:
         low, high = self._warp(self.low), self._warp(self.high)
         return (self._warp(value) - low) / (high - low or 1)
 
-    _warp = _unwarp = staticmethod(lambda value: float(value))
+    def _warp(self, value: float) -> float:
+        return value
+
+    def _unwarp(self, warped: float) -> float:
+        return warped
 
 
 @dataclass(frozen=True)
 class Log(Linear):
     """Positive numbers from `low` to `high`, searched evenly in their logarithm."""
 
-    _warp, _unwarp = staticmethod(math.log), staticmethod(math.exp)
+    def _warp(self, value: float) -> float:
+        return math.log(value)
+
+    def _unwarp(self, warped: float) -> float:
+        return math.exp(warped)
 
 
 class Choice:

@@ -69,7 +69,7 @@ class SPD(Method):
     def search_space(cls, scales: Scales) -> Space:
         return {
             "radius_m": Log(scales.step_length / 4, scales.step_length * 100),
-            "min_duration": Log(scales.step_s, scales.step_s + 2 * scales.segment_s),
+            "min_duration": Log(scales.step_s, 4 * (scales.step_s + scales.segment_s)),
         }
 
 

@@ -49,7 +49,8 @@ class TSMFPaper(Method):
             np.arctan2(fixes.east, fixes.north),
             fixes.geographic,
             fixes.offsets,
-            *np.zeros((2, _FEATURES)),
+            np.zeros(_FEATURES),
+            np.zeros(_FEATURES),
             r,
         )
         low = np.flatnonzero(r < self.threshold)
@@ -64,7 +65,7 @@ class TSMFPaper(Method):
     def search_space(cls, scales: Scales) -> Space:
         return {
             "threshold": Linear(-0.6, 1),
-            "min_duration": Log(scales.step_s, scales.step_s + 2 * scales.segment_s),
+            "min_duration": Log(scales.step_s, 4 * (scales.step_s + scales.segment_s)),
             "merge": Choice(False, True),
         }
 

@@ -1,0 +1,77 @@
+"""Choose a method's options from labelled tracks.
+
+examples:
+  fasttraj tune labelled.csv --label mode -o method.json
+  fasttraj tune labelled.csv --label mode --method spd --set radius_m=100 -o stops.json
+  fasttraj segment tracks.csv --model method.json -o segmented.csv
+
+Options that you set keep their value. The cross-validated row tells what to expect on new tracks.
+"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fasttraj.cli import console, flags
+from fasttraj.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    flags.add_input(parser)
+    flags.add_labels(parser)
+    parser.add_argument("-o", "--out", metavar="MODEL", help="save the chosen method here")
+    flags.add_method(parser)
+    add_search(parser)
+
+
+def add_search(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("search")
+    group.add_argument("--score", help="segment_f1 (default), harmonic_mean, covering ...")
+    group.add_argument("--budget", type=int, help="trials in a search (default: 100)")
+    group.add_argument("--folds", type=int, help="of cross-validation (default: 5)")
+    group.add_argument("--seed", type=int, help="of the folds and the search (default: 0)")
+
+
+def search_keywords(args: Namespace) -> dict[str, Any]:
+    names = ("label", "truth", "threads", "score", "budget", "folds", "seed")
+    given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    return given | flags.column_keywords(args)
+
+
+def run(args: Namespace) -> None:
+    from fasttraj.io import input_files, read
+    from fasttraj.tuning import Tuner, default_methods
+
+    if (
+        args.out
+        and Path(args.out).exists()
+        and any(map(Path(args.out).samefile, input_files(args.inputs)))
+    ):
+        raise InputError(f"{args.out} is also an input. Choose another name for the model.")
+    settings = flags.options(args)
+    settings |= {name: None for name in ("min_duration", "max_gap") if getattr(args, name)}
+    first = flags.method(args)
+    methods = [first]
+    if not (args.method or args.model):
+        values = {name: getattr(first, name) for name in settings}
+        methods = [m.replace(**values) for m in default_methods() if {*values} <= {*m.options()}]
+
+    points = read(args.inputs, **flags.column_keywords(args))
+    with console.progress(args, "trials") as progress:
+        tuner = Tuner(points, progress=progress, **search_keywords(args))
+        best = tuner.best(methods, list(settings))
+        scores = {"training": asdict(tuner.scores(best))}
+        if tuner.folds.count > 1:
+            scores["cross_validated"] = asdict(tuner.cross_validated(methods, list(settings)))
+        else:
+            console.note(args, "fasttraj: one labelled trajectory is too few to cross-validate")
+    if args.out:
+        best.save(args.out)
+    options = ", ".join(f"{name}={value}" for name, value in best.options().items())
+    rows = [{"scores": name, **row} for name, row in scores.items()]
+    console.result(
+        args,
+        f"{best.name}: {options}\n{console.table(rows)}",
+        {"method": best.name, "options": best.options(), **scores},
+    )
