@@ -6,6 +6,7 @@ else on the Arrow batches, with one thread for each task. Nothing is collected t
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from inspect import signature
 from typing import Any, Literal, Unpack
 
 import pyarrow as pa
@@ -80,7 +81,9 @@ def classify(
 
 
 def _empty(points: DataFrame) -> pa.Table:
-    return pa.Table.from_batches([], to_arrow_schema(points.schema))
+    # Some versions of PySpark must be told the zone, and the others assume this one.
+    zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+    return pa.Table.from_batches([], to_arrow_schema(points.schema, **zone))
 
 
 def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
@@ -107,8 +110,7 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
     empty, id = _empty(points), job.columns.id
     answer = job(empty)  # mistakes in the call show here, on the driver
     passed_through = [] if answer.points is None else points.schema.fields
-    if not passed_through:
-        points = points.select(*map(_quoted, job.needed(empty)))
+    used = points.columns if passed_through else job.needed(empty)
     # Spark has no dictionary type.
     added = pa.schema(
         (field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
@@ -117,7 +119,7 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
     schema = StructType([*passed_through, *from_arrow_schema(added, prefer_timestamp_ntz=True)])
 
     def run_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        tables = (pa.Table.from_batches([batch]) for batch in batches)
+        tables = (pa.Table.from_batches([batch]).rename_columns(used) for batch in batches)
         tally = Tally()
         for answer in map(job, whole_trajectories(tables, id, max_points)):
             tally += answer.tally
@@ -125,11 +127,15 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
         if tally.unusable:
             log.warning("%s in this partition, using %s", tally, job.columns)
 
+    # The columns travel under plain names, since `mapInArrow` fails on one with a dot.
+    aliases = [f"c{position}" for position in range(len(points.columns))]
+    rows = points.toDF(*aliases).select(
+        [alias for alias, name in zip(aliases, points.columns, strict=True) if name in used]
+    )
     if id is None:
-        grouped = points.repartition(1)
-    else:
-        grouped = points.repartition(_quoted(id)).sortWithinPartitions(_quoted(id))
-    return grouped.mapInArrow(run_task, schema)
+        return rows.repartition(1).mapInArrow(run_task, schema)
+    key = aliases[points.columns.index(id)]
+    return rows.repartition(key).sortWithinPartitions(key).mapInArrow(run_task, schema)
 
 
 def _cast_last(table: pa.Table, fields: pa.Schema) -> pa.Table:
@@ -137,7 +143,3 @@ def _cast_last(table: pa.Table, fields: pa.Schema) -> pa.Table:
         if table.field(position).type != field.type:
             table = table.set_column(position, field, table[position].cast(field.type, safe=False))
     return table
-
-
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"

@@ -144,7 +144,7 @@ def _hashes(table: pa.Table, id: str | None) -> Hashes:
     if id is None:
         return np.zeros(len(table), np.uint64)
     hashes, has_id = hash_ids(table[id], id)
-    # Rows without an id belong nowhere, so they are spread evenly, apart from ids like their number.
+    # Rows without an id are spread evenly. Inverted, row 7 does not pass for trajectory 7.
     return hashes if has_id.all() else np.where(has_id, hashes, ~hash_numbers(row_numbers(table)))
 
 

@@ -1,0 +1,98 @@
+"""Time and peak memory of jobs from file to file, each in a process of its own.
+
+python -m bench.pipelines [--points 100000000] [CASE ...]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bench.data import real_points
+
+BLOCK = 10_000_000
+INTERLEAVED_FILES = 50
+
+_IN_MEMORY = "ft.write(ft.segment(ft.read('{}')), 'out.parquet')"
+_BOUNDED = "ft.segment_files('{}', 'out.parquet')"
+_WITH_SUMMARY = "ft.segment_files('{}', 'out.parquet', summary='segments.parquet')"
+_CLASSIFY = "ft.classify_files('{}', 'out.parquet')"
+CASES = {
+    "grouped-in-memory": (_IN_MEMORY, "grouped"),
+    "grouped": (_BOUNDED, "grouped"),
+    "grouped-summary": (_WITH_SUMMARY, "grouped"),
+    "interleaved-in-memory": (_IN_MEMORY, "interleaved"),
+    "interleaved": (_BOUNDED, "interleaved"),
+    "interleaved-summary": (_WITH_SUMMARY, "interleaved"),
+    "interleaved-classify": (_CLASSIFY, "interleaved"),
+    "longest": (_BOUNDED, "longest"),
+}
+# Linux's own figure: `ru_maxrss` would start from the size of this process.
+_MEASURED = """
+import re, time, fasttraj as ft
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def write_input(layout: str, folder: Path, points: int) -> None:
+    """Copies of one block of real tracks, each under new ids and moved a little."""
+    block = real_points(min(points, BLOCK))
+    copies, tracks = points // len(block), pc.max(block["trajectory_id"]).as_py() + 1
+
+    def copy(table: pa.Table, number: int) -> pa.Table:
+        moved = {"trajectory_id": number * tracks, "lon": number * 1e-3, "lat": number * 1e-3}
+        for name, shift in moved.items():
+            table = table.set_column(
+                table.column_names.index(name), name, pc.add(table[name], shift)
+            )
+        return table
+
+    folder.mkdir()
+    if layout == "grouped":
+        for number in range(copies):
+            pq.write_table(copy(block, number), folder / f"{number:03}.parquet")
+    elif layout == "interleaved":
+        # Like daily files: each has the next stretch of every trajectory, all mixed.
+        ids = block["trajectory_id"].to_numpy()
+        sizes = np.bincount(ids)
+        share = (np.arange(len(ids)) - (sizes.cumsum() - sizes)[ids]) / sizes[ids]
+        for day, rows in enumerate(np.array_split(share.argsort(kind="stable"), INTERLEAVED_FILES)):
+            mixed = pa.concat_tables(copy(block.take(rows), number) for number in range(copies))
+            order = np.arange(len(mixed)).reshape(copies, -1).T.ravel()
+            pq.write_table(mixed.take(order), folder / f"{day:03}.parquet")
+    else:
+        seconds = pa.array(np.arange(len(block)) * 5).cast(pa.timestamp("s"))
+        one = block.drop_columns(["trajectory_id", "time"]).append_column("time", seconds)
+        pq.write_table(one, folder / "000.parquet")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--points", type=int, default=100_000_000)
+    parser.add_argument("--folder", type=Path, help="keep the inputs here, for further runs")
+    args = parser.parse_args()
+    print("| Case | Points | Seconds | Million points/s | Peak memory, GB |\n|---|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory(dir=args.folder) as scratch:
+        for case in args.cases or CASES:
+            call, layout = CASES[case]
+            folder = (args.folder or Path(scratch)).resolve() / f"{layout}-{args.points}"
+            if not folder.exists():
+                write_input(layout, folder, args.points)
+            points = sum(pq.read_metadata(path).num_rows for path in folder.iterdir())
+            command = [sys.executable, "-c", _MEASURED.format(call.format(folder))]
+            seconds, kilobytes = map(float, subprocess.check_output(command, cwd=scratch).split())
+            speed, peak = points / seconds / 1e6, kilobytes * 1024 / 1e9
+            print(f"| {case} | {points:,} | {seconds:.1f} | {speed:.1f} | {peak:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+import os
+import shutil
+import sys
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import fasttraj as ft
+from fasttraj.methods import METHODS
+from tests.pipeline.inputs import assert_same, decoded, shuffled, untidy
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning"),
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support"),
+]
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def session(master):
+    has_java = shutil.which("java") or os.environ.get("JAVA_HOME")
+    if os.environ.get("CI") != "true":
+        pytest.importorskip("pyspark")
+        if not has_java:
+            pytest.skip("Spark needs Java 17 or later")
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.host": LOOPBACK,
+        "spark.driver.bindAddress": LOOPBACK,
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.session.timeZone": "America/Sao_Paulo",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "77",  # so that trajectories straddle
+        "spark.executorEnv.SPARK_LOCAL_IP": LOOPBACK,
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", LOOPBACK)
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        spark = SparkSession.builder.master(master).config(map=settings).getOrCreate()
+        try:
+            yield spark
+        finally:
+            spark.stop()
+
+
+def same_rows(frame, expected, *keys):
+    expected = decoded(expected)
+    order = [(key, "ascending") for key in keys]
+    assert_same(frame.toArrow().sort_by(order), expected.sort_by(order))
+
+
+class TestLocal:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def spark():
+        with session("local[2]") as spark:
+            yield spark
+
+    @pytest.fixture
+    def on_spark(self, spark):
+        import fasttraj.spark
+
+        return fasttraj.spark
+
+    @pytest.mark.parametrize("method", METHODS)
+    def test_segment_gives_what_the_table_does(self, spark, on_spark, method):
+        points = shuffled(untidy())
+        segmented = on_spark.segment(spark.createDataFrame(points), method, details=True)
+        same_rows(segmented, ft.segment(points, method, details=True), "row")
+
+    def test_summarize(self, spark, on_spark):
+        segmented = decoded(ft.segment(shuffled(untidy()), output="leg", details=True))
+        keywords = {"segment": "leg", "keep": "label", "max_gap": "1h"}
+        summary = on_spark.summarize(spark.createDataFrame(segmented), **keywords)
+        same_rows(summary, ft.summarize(segmented, **keywords), "trajectory_id", "leg")
+
+    def test_classify(self, spark, on_spark):
+        detector, points = ft.AtypicalDetector().fit(untidy(30, 60, seed=4)), shuffled(untidy())
+        verdicts = on_spark.classify(spark.createDataFrame(points), detector)
+        same_rows(verdicts, detector.classify(points), "trajectory_id")
+
+    def test_odd_names_and_types_pass_through(self, spark, on_spark):
+        points = untidy(3).rename_columns(
+            {"trajectory_id": "the `ship`.id", "lon": "x", "lat": "y"}
+        )
+        points = points.set_column(1, "time", points["time"].cast(pa.timestamp("us")))
+        points = points.append_column("tags", pa.array([["a"], None] * 300))
+        keywords = {"id": "the `ship`.id", "x": "x", "y": "y"}
+        frame = spark.createDataFrame(points, _schema_with_local_times(points))
+        segmented = on_spark.segment(frame, "gap", **keywords)
+        expected = ft.segment(points, "gap", **keywords)
+        assert segmented.schema.fields[:-1] == frame.schema.fields
+        same_rows(segmented, expected, "row")
+        same_rows(
+            on_spark.summarize(segmented, **keywords),
+            ft.summarize(expected, **keywords),
+            "start_time",
+        )
+
+    def test_one_trajectory_and_none(self, spark, on_spark, points):
+        one = points[:500].drop_columns("trajectory_id")
+        frame = spark.createDataFrame(one).repartition(3)
+        same_rows(on_spark.segment(frame, id=None), ft.segment(one), "time")
+        assert on_spark.segment(frame.limit(0), id=None).count() == 0
+
+    def test_a_partition_of_unusable_rows_is_no_error(self, spark, on_spark):
+        points = untidy()
+        frame = spark.createDataFrame(points.filter(pc.is_null(points["trajectory_id"])))
+        assert {row.segment_id for row in on_spark.segment(frame, "gap").collect()} == {None}
+
+    def test_nothing_runs_until_an_action(self, spark, on_spark, points):
+        frame, context = spark.createDataFrame(points), spark.sparkContext
+        detector = ft.AtypicalDetector(alpha=0.2).fit(points)
+        context.setJobGroup("lazy", "")
+        summary = on_spark.summarize(on_spark.segment(frame, "gap"))
+        on_spark.classify(frame, detector)
+        assert not context.statusTracker().getJobIdsForGroup("lazy")
+        summary.count()
+        assert context.statusTracker().getJobIdsForGroup("lazy")
+
+    def test_mistakes_show_on_the_driver(self, spark, on_spark, points):
+        frame = spark.createDataFrame(points)
+        planar = frame.withColumnsRenamed({"lon": "x", "lat": "y"})
+        for call, message in [
+            (lambda: on_spark.segment(planar), "degrees or planar"),
+            (lambda: on_spark.segment(frame.drop("trajectory_id")), "id=None"),
+            (lambda: on_spark.segment(frame, output="LABEL"), "already has"),
+            (lambda: on_spark.segment(points), "Spark DataFrame"),
+            (lambda: on_spark.summarize(frame), "segment()"),
+            (lambda: on_spark.classify(frame, ft.AtypicalDetector()), "not fitted"),
+            (lambda: on_spark.classify(frame.drop("time"), ft.AtypicalDetector()), "time="),
+        ]:
+            with pytest.raises(ft.InputError, match=message):
+                call()
+
+    def test_too_long_a_trajectory_fails_the_task(self, spark, on_spark, points):
+        from pyspark.errors import PythonException
+
+        with pytest.raises(PythonException, match="has over 499 points"):
+            on_spark.segment(spark.createDataFrame(points), "gap", max_points=499).count()
+
+
+def _schema_with_local_times(table):
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+
+
+def test_on_separate_executors():
+    points = shuffled(untidy())
+    detector = ft.AtypicalDetector().fit(untidy(30, 60, seed=4))
+    with session("local-cluster[2,1,1024]") as spark:
+        import fasttraj.spark
+
+        frame = spark.createDataFrame(points)
+        segmented, expected = fasttraj.spark.segment(frame), ft.segment(points)
+        same_rows(segmented, expected, "row")
+        summary = fasttraj.spark.summarize(segmented)
+        same_rows(summary, ft.summarize(expected), "trajectory_id", "segment_id")
+        verdicts = fasttraj.spark.classify(frame, detector)
+        same_rows(verdicts, detector.classify(points), "trajectory_id")
