@@ -52,7 +52,7 @@ def tracks(count: int = 100, points: int = 1000, seed: int = 0) -> pa.Table:
     )
 
     gaps = starts & (rng.random(shape) < _GAP_SHARE)
-    steps = np.where(gaps, rng.integers(1800, 7200, shape), _STEP_SECONDS)
+    steps = np.where(gaps, rng.integers(3600, 10800, shape), _STEP_SECONDS)
     seconds = _EPOCH_2024 + rng.integers(0, 86400, (count, 1)) + steps.cumsum(axis=1)
     return pa.table(
         {

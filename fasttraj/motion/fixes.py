@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fasttraj.motion.faults import repair_faults
 from fasttraj.motion.steps import measure_steps, merge_ties
 from fasttraj.runtime.jit import scratch
 from fasttraj.tables.tracks import Batch
@@ -29,6 +30,8 @@ class Fixes:
     """Whether x and y are longitude and latitude, and lengths are metres."""
     length: NDArray[np.float64]
     """Of the step that arrives at the fix; 0 at the start of a run."""
+    speed: NDArray[np.float32]
+    """That step's length per second."""
     east: NDArray[np.float32]
     north: NDArray[np.float32]
     """That step's unit direction; (0, 0) if it has no length."""
@@ -56,8 +59,11 @@ def make_fixes(
     time, x, y, point = time[:count], x[:count], y[:count], point[:count]
 
     length = scratch(count, np.float64)
-    east, north = scratch((2, count), np.float32)
-    measure_steps(x, y, offsets, batch.geographic, length, east, north)
-    fault = np.zeros(count, np.uint8)
+    speed, east, north = scratch((3, count), np.float32)
+    geographic, fault = batch.geographic, np.zeros(count, np.uint8)
+    measure_steps(time, x, y, offsets, geographic, length, speed, east, north)
+    if repair:
+        bits = speed.view(np.int32)
+        repair_faults(time, offsets, geographic, x, y, length, speed, bits, east, north, fault)
     own = tuple(np.fmax.reduceat(values[:stop], point) for values in channels)
-    return Fixes(offsets, time, x, y, batch.geographic, length, east, north, point, fault, own)
+    return Fixes(offsets, time, x, y, geographic, length, speed, east, north, point, fault, own)

@@ -13,8 +13,8 @@ from fasttraj.tables.tracks import Batch
 
 check_max_gap = either(positive_duration, "auto", None)
 
-# An automatic gap is longer than both 20 minutes and 20 times the track's 90th-percentile step.
-AUTO_GAP_NS = 20 * 60 * NS_PER_SECOND
+# An automatic gap is longer than both 45 minutes and 20 times the track's 90th-percentile step.
+AUTO_GAP_NS = 45 * 60 * NS_PER_SECOND
 AUTO_GAP_STEPS = 20
 AUTO_GAP_QUANTILE = 0.9
 

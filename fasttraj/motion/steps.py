@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fasttraj.motion.geodesy import flat_step, is_flat_step, step
+from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel
 
 
@@ -47,13 +48,20 @@ def polar(east: float, north: float) -> tuple[float, float, float]:
     return length, east * scale, north * scale
 
 
+@inline
+def speed_of(length: float, nanoseconds: int) -> float:
+    return np.float32(length) * np.float32(NS_PER_SECOND) / np.float32(nanoseconds)
+
+
 @kernel
 def measure_steps(
+    time: In[np.int64],
     x: In[np.float64],
     y: In[np.float64],
     offsets: In[np.int64],
     geographic: bool,
     length: Out[np.float64],
+    speed: Out[np.float32],
     east: Out[np.float32],
     north: Out[np.float32],
 ) -> None:
@@ -65,9 +73,10 @@ def measure_steps(
             long_steps += not is_flat_step(dx, dy)
             dx, dy = flat_step(x[i], y[i], x[i + 1], y[i + 1])
         length[i + 1], east[i + 1], north[i + 1] = polar(dx, dy)
+        speed[i + 1] = speed_of(length[i + 1], time[i + 1] - time[i])
     for run in range(len(offsets) - 1):
         i = offsets[run]
-        length[i] = east[i] = north[i] = 0
+        length[i] = speed[i] = east[i] = north[i] = 0
         if geographic and i > 0:
             long_steps -= not is_flat_step(x[i] - x[i - 1], y[i] - y[i - 1])
     for run in range(len(offsets) - 1 if long_steps else 0):
@@ -75,3 +84,4 @@ def measure_steps(
             if not is_flat_step(x[i] - x[i - 1], y[i] - y[i - 1]):
                 dx, dy = step(x[i - 1], y[i - 1], x[i], y[i], True)
                 length[i], east[i], north[i] = polar(dx, dy)
+                speed[i] = speed_of(length[i], time[i] - time[i - 1])

@@ -1,0 +1,157 @@
+"""What is measured on each cell: speed, turn, surge and the user's own columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.methods.tsmf.cells import Cells, cell_means
+from fasttraj.motion.fixes import Fixes
+from fasttraj.options import NS_PER_SECOND
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
+
+SPEED, TURN, SURGE, OWN = range(4)
+"""Rows of `Channels.values`; the user's columns start at `OWN`."""
+
+f32 = np.float32
+
+
+@dataclass(frozen=True)
+class Channels:
+    values: NDArray[np.float32]
+    """A row for each channel, and a column for each cell."""
+    weights: NDArray[np.float32]
+    """One row for all the motion channels, then one for each own column, with 0 for null."""
+
+
+@inline
+def weight_row(channel: int) -> int:
+    return max(channel - SURGE, 0)
+
+
+def measure_channels(
+    fixes: Fixes, cells: Cells, typical_speed: float | None, knee: float, surge_offset: float
+) -> Channels:
+    """Speeds are relative to `typical_speed`, or by default to each run's mean speed.
+
+    The user's columns are centred on `centres`, or by default on their first value in each run, so
+    that a large offset costs no precision.
+    """
+    values = scratch((OWN + len(fixes.channels), len(cells)), f32)
+    work = scratch((3, len(cells) + 1), f32)
+    _relative_speeds(
+        cells.offsets, cells.time, cells.length, cells.speed, typical_speed or 0.0, work[0]
+    )
+    _motion_channels(
+        cells.weight, work[0], cells.east, cells.north, knee, surge_offset, *work[1:], *values[:OWN]
+    )
+    weights = [cells.weight]
+    for row, column in enumerate(fixes.channels, OWN):
+        means = cell_means(cells, column)
+        values[row] = np.nan_to_num(means)
+        weights.append(cells.weight * ~np.isnan(means))
+    return Channels(values, np.stack(weights) if fixes.channels else cells.weight[None])
+
+
+@inline
+def log32(value: float) -> float:
+    """The natural logarithm to 2e-5. Unlike `math.log`, it vectorises."""
+    bits = f32(value).view(np.int32)
+    m = np.int32((bits & 0x7FFFFF) | 0x3F800000).view(f32) - f32(1)
+    high = f32(0.28947478) + m * (f32(-0.13606275) + m * f32(0.03215845))
+    return f32((bits >> 23) - 127) * f32(0.69314718) + m * (
+        f32(0.99949556) + m * (f32(-0.49190896) + m * high)
+    )
+
+
+@kernel
+def _relative_speeds(
+    offsets: In[np.int64],
+    time: In[np.int64],
+    length: In[np.float64],
+    speed: In[np.float32],
+    typical_speed: float,
+    relative: Out[np.float32],
+) -> None:
+    for run in range(len(offsets) - 1):
+        first, stop = np.uint64(offsets[run]), np.uint64(offsets[run + 1])
+        travelled = 0.0
+        for i in range(first, stop):
+            travelled += length[i]
+        mean = travelled * NS_PER_SECOND / max(time[offsets[run + 1] - 1], 1)
+        scale = f32(1 / max(typical_speed or mean, 1e-12))
+        for i in range(first, stop):
+            relative[i] = speed[i] * scale
+
+
+@kernel
+def _motion_channels(
+    weight: In[np.float32],
+    relative: In[np.float32],
+    east: In[np.float32],
+    north: In[np.float32],
+    knee: float,
+    surge_offset: float,
+    bend: Out[np.float32],
+    jolt: Out[np.float32],
+    speed: Out[np.float32],
+    turn: Out[np.float32],
+    surge: Out[np.float32],
+) -> None:
+    """Turn and surge are the smaller of the changes into and out of a cell, so that the change
+    between two behaviours is charged to neither. A cell that goes nowhere turns a right angle.
+    """
+    count, unknown = len(weight), f32(1e30)
+    bend[0] = jolt[0] = bend[count] = jolt[count] = unknown
+    for i in range(count - 1):
+        within_run = (weight[i] > 0) & (weight[i + 1] > 0)
+        cosine = east[i] * east[i + 1] + north[i] * north[i + 1]
+        bend[i + 1] = max(f32(2) - f32(2) * cosine, f32(0)) if within_run else unknown
+        jolt[i + 1] = abs(relative[i + 1] - relative[i]) if within_run else unknown
+    for i in range(count):
+        speed[i] = f32(knee) * log32(f32(1) + relative[i] * f32(1 / knee))
+    for i in range(count):
+        least_bend, least_jolt = min(bend[i], bend[i + 1]), min(jolt[i], jolt[i + 1])
+        turn[i] = np.sqrt(np.sqrt(least_bend if least_bend < unknown else f32(0)))
+        surge[i] = log32((least_jolt if least_jolt < unknown else f32(0)) + f32(surge_offset))
+
+
+@kernel
+def standardise(
+    offsets: In[np.int64],
+    values: Out2d[np.float32],
+    weights: In2d[np.float32],
+    floors: In[np.float64],
+    run_floors: Out2d[np.float64],
+    contrasts: Out2d[np.float64],
+) -> None:
+    """Give each channel of each run zero mean, and unit variance with its floor included.
+
+    The floor of an own column is a share of its variance. A channel's contrast is its variance
+    over that of its cell-to-cell noise: about 1 if it is uncorrelated, more if it holds levels.
+    """
+    for channel in range(len(values)):
+        value, weight = values[channel], weights[weight_row(channel)]
+        for run in range(len(offsets) - 1):
+            first, stop = np.uint64(offsets[run] + 1), np.uint64(offsets[run + 1])
+            total = linear = square = noise = 0.0
+            before = np.float64(value[min(first, stop - np.uint64(1))])
+            for i in range(first, stop):
+                w, v = np.float64(weight[i]), np.float64(value[i])
+                change = v - before if w > 0 and total > 0 else 0.0
+                before = v if w > 0 else before
+                total += w
+                linear += w * v
+                square += w * v * v
+                noise += w * change * change
+            share = 1 / max(total, 1e-30)
+            mean = linear * share
+            variance = max(square * share - mean * mean, 0.0)
+            floor = floors[channel]
+            if channel >= OWN:
+                floor = floor * variance + 1e-10 * mean * mean + 1e-30
+            run_floors[run, channel] = floor / (variance + floor)
+            contrasts[run, channel] = (variance + floor) / (0.5 * noise * share + floor)
+            centre, scale = f32(mean), f32(1 / np.sqrt(variance + floor))
+            for i in range(first - np.uint64(1), stop):
+                value[i] = (value[i] - centre) * scale if weight[i] > 0 else f32(0)

@@ -1,0 +1,94 @@
+"""Stage three: merging neighbours, cheapest first, while the cut between them does not pay."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.methods.heap import drop_top, push
+from fasttraj.methods.tsmf.pieces import Pieces, description_length
+from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
+
+
+def merge_pieces(
+    pieces: Pieces,
+    floors: NDArray[np.float64],
+    prices: NDArray[np.float64],
+    shared: NDArray[np.bool_],
+) -> NDArray[np.float64]:
+    """The nats that the cut at each edge saves; NaN where it is merged away, and at a run's ends.
+
+    A cut stays if it saves its price. `shared` marks the edges between states.
+    """
+    count = len(pieces)
+    savings, lengths = scratch((2, count), np.float64)
+    before, after = scratch((2, count), np.int32)
+    keys, items = scratch(3 * count, np.float64), scratch(3 * count, np.int32)
+    _merge(
+        pieces.offsets,
+        pieces.sums,
+        floors,
+        prices,
+        shared,
+        before,
+        after,
+        lengths,
+        keys,
+        items,
+        savings,
+    )
+    return savings
+
+
+@kernel
+def _merge(
+    offsets: In[np.int64],
+    sums: In2d[np.float64],
+    run_floors: In2d[np.float64],
+    prices: In[np.float64],
+    shared: In[np.bool_],
+    before: Out[np.int32],
+    after: Out[np.int32],
+    lengths: Out[np.float64],
+    keys: Out[np.float64],
+    items: Out[np.int32],
+    savings: Out[np.float64],
+) -> None:
+    """Edges form a linked list, and `lengths` is of the segment that starts at each."""
+    for run in range(len(offsets) - 1):
+        first, last, floors = offsets[run], offsets[run + 1] - 1, run_floors[run]
+        for edge in range(first, last + 1):
+            savings[edge], before[edge], after[edge] = np.nan, edge - 1, edge + 1
+        if last - first < 2:
+            continue
+
+        # A stretch of one state goes whole if all its cuts together would not pay for one.
+        start, apart, cheapest = first, 0.0, np.inf
+        for edge in range(first + 1, last + 1):
+            lengths[edge - 1] = description_length(sums, floors, edge - 1, edge)
+            apart += lengths[edge - 1]
+            if edge < last and not shared[edge]:
+                cheapest = min(cheapest, prices[edge])
+                continue
+            if edge - start > 1:
+                whole = description_length(sums, floors, start, edge)
+                if whole - apart < cheapest:
+                    after[start], before[edge], lengths[start] = edge, start, whole
+            start, apart, cheapest = edge, 0.0, np.inf
+
+        # Weigh the cuts from `edge` up to `stop`: at first all, then the two beside each merge.
+        count, edge, stop = 0, after[first], last
+        while True:
+            while edge < stop:
+                whole = description_length(sums, floors, before[edge], after[edge])
+                savings[edge] = whole - lengths[before[edge]] - lengths[edge]
+                if savings[edge] < prices[edge]:
+                    count = push(keys, items, count, savings[edge] - prices[edge], edge)
+                edge = after[edge]
+            if not count:
+                break
+            key, cut = keys[0], items[0]
+            count = drop_top(keys, items, count)
+            if key == savings[cut] - prices[cut]:  # or else it has been weighed again since
+                left, right = before[cut], after[cut]
+                lengths[left] += lengths[cut] + savings[cut]
+                savings[cut], after[left], before[right] = np.nan, right, left
+                edge, stop = right if left == first else left, min(right + 1, last)

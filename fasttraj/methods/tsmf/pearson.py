@@ -1,0 +1,94 @@
+"""Stage one: rolling Pearson scores, and the candidate cuts where they are lowest."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.methods.selection import select_cuts
+from fasttraj.methods.tsmf.cells import Cells
+from fasttraj.methods.tsmf.channels import Channels, weight_row
+from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
+
+f32 = np.float32
+
+
+def pearson_scores(channels: Channels, importance: NDArray[np.float64]) -> NDArray[np.float32]:
+    """How alike the three cells up to each one and the three after it are, from -1 to 1.
+
+    Each window is a vector z of its standardised channel means, laid out as (z, 1, -z, -1). Its
+    mean is then zero, and the 1 keeps two nearly average windows from correlating by chance.
+    Within two cells of a run's ends the score is NaN.
+    """
+    count = channels.values.shape[1]
+    scores, *sums = scratch((4, count), f32)
+    _correlate(channels.values, channels.weights, importance, *sums, scores)
+    return scores
+
+
+@kernel
+def _correlate(
+    values: In2d[np.float32],
+    weights: In2d[np.float32],
+    importance: In[np.float64],
+    product: Out[np.float32],
+    left_square: Out[np.float32],
+    right_square: Out[np.float32],
+    scores: Out[np.float32],
+) -> None:
+    """All runs go through each loop at once: the weightless cell between them ends a window."""
+    count, tiny = len(scores), f32(1e-30)
+    for i in range(count):
+        product[i] = left_square[i] = right_square[i] = 1
+        scores[i] = np.nan
+    for channel in range(len(values)):
+        v, w, scale = values[channel], weights[weight_row(channel)], f32(importance[channel])
+        # `scores` holds each window's mean for now, at the window's first cell.
+        for i in range(count - 2):
+            total = w[i] * v[i] + w[i + 1] * v[i + 1] + w[i + 2] * v[i + 2]
+            scores[i] = total / (w[i] + w[i + 1] + w[i + 2] + tiny)
+        if count > 2:
+            i = count - 2
+            scores[i] = (w[i] * v[i] + w[i + 1] * v[i + 1]) / (w[i] + w[i + 1] + tiny)
+        for i in range(count - 4):
+            left, right = scores[i], scores[i + 3]
+            product[i] += scale * left * right
+            left_square[i] += scale * left * left
+            right_square[i] += scale * right * right
+    w = weights[0]
+    for i in range(count - 4):
+        inside = min(w[i + 1], w[i + 2], w[i + 3], w[i + 4]) > 0
+        r = product[i] / np.sqrt(left_square[i] * right_square[i])
+        scores[i + 2] = r if inside else f32(np.nan)
+    for i in range(min(count, 2)):
+        scores[i] = scores[count - 1 - i] = np.nan
+
+
+def choose_candidates(
+    cells: Cells, scores: NDArray[np.float32], threshold: float, spacing_ns: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Whether a cut may follow each cell: the dips of the score, lowest first, kept apart."""
+    blocked, chosen = np.zeros((2, len(cells)), bool)
+    keys, items = scratch(len(cells), np.float64), scratch(len(cells), np.int32)
+    _choose(cells.offsets, cells.time, scores, threshold, spacing_ns, keys, items, blocked, chosen)
+    return chosen
+
+
+@kernel
+def _choose(
+    offsets: In[np.int64],
+    time: In[np.int64],
+    scores: In[np.float32],
+    threshold: float,
+    spacing_ns: In[np.int64],
+    keys: Out[np.float64],
+    items: Out[np.int32],
+    blocked: Out[np.bool_],
+    chosen: Out[np.bool_],
+) -> None:
+    for run in range(len(offsets) - 1):
+        a, b = offsets[run], offsets[run + 1]
+        r, count = scores[a:b], np.uint64(0)
+        for i in range(len(r) - 2):
+            keys[count], items[count] = r[i + 1], i + 1
+            is_dip = (not r[i + 1] >= r[i]) & (not r[i + 1] > r[i + 2])  # NaN is no obstacle
+            count += np.uint64(is_dip & (r[i + 1] < threshold))
+        select_cuts(time[a:b], keys, items, np.int64(count), spacing_ns[run], blocked[a:b], chosen[a:b])
