@@ -1,4 +1,4 @@
-"""Least-squares Bezier curves of paths, and the feature vectors made from them.
+"""Least-squares Bezier curves of paths.
 
 A path's points are equally spaced, so fitting and sampling are products with fixed matrices.
 """
@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fasttraj.atypical.paths import RESOLUTION, Floats, east_and_north, lengths, multiply
+from fasttraj.atypical.paths import RESOLUTION, Floats, lengths, multiply
 from fasttraj.options import whole
 
 DEGREE = 8
@@ -16,9 +16,6 @@ SAMPLES = 16
 check_degree = whole(1, 20)
 check_samples = whole(2, RESOLUTION)
 
-TANGENT_WEIGHT = 0.25
-MISFIT_WEIGHT = 40.0
-_MAX_SLOPE = 1e6
 _LENGTH_STEPS = 256
 
 
@@ -77,7 +74,7 @@ class Curves:
         errors = self._evenly(self._control, RESOLUTION)
         errors -= self._paths
         errors *= errors
-        return np.sqrt(_flat(errors).sum(axis=1) / RESOLUTION)
+        return np.sqrt(errors.sum(axis=2).sum(axis=1) / RESOLUTION)
 
     @staticmethod
     def _evenly(control: Floats, count: int) -> Floats:
@@ -90,28 +87,3 @@ class Curves:
         inside = (reached[:, None, :-1] < targets[..., None]).sum(axis=2)
         step, end = (np.take_along_axis(values, inside, 1) for values in (steps, reached))
         return (inside + 1 - (end - targets) / np.where(step > 0, step, 1)) / _LENGTH_STEPS
-
-
-def shape_features(curves: Curves, count: int, centre: Floats, radius: float) -> Floats:
-    """Position, direction, and what the curve smooths away; free of unit, rotation and origin."""
-    positions, tangents = curves.sample(count)
-    return np.hstack(
-        [
-            _flat(positions - centre[:, None]) / radius,
-            _flat(tangents) * TANGENT_WEIGHT,
-            curves.misfit()[:, None] * (MISFIT_WEIGHT / radius),
-        ]
-    )
-
-
-def published_features(curves: Curves, count: int, centre: Floats) -> Floats:
-    """x, y and dx/dy, in the input's units, at equal distances along the curve."""
-    positions, tangents = curves.sample(count, "distance")
-    dx, dy = east_and_north(positions, tangents)
-    steep = abs(dx) >= _MAX_SLOPE * abs(dy)  # the sign of a dy this small is rounding
-    slopes = np.where(steep, _MAX_SLOPE * (dx != 0), dx / np.where(steep, 1, dy))
-    return np.hstack([_flat(positions - centre[:, None]), slopes])
-
-
-def _flat(array: Floats) -> Floats:
-    return array.reshape(len(array), array.shape[1] * array.shape[2])

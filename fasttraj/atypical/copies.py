@@ -8,41 +8,65 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fasttraj.atypical.paths import Floats
+from fasttraj.atypical.paths import Floats, lengths
 from fasttraj.atypical.search import Integers
 
 Neighbours = Callable[[Integers, int], tuple[Floats, Integers]]
 """The distances and rows of so many nearest other tracks of each of these tracks."""
 
-_CROWD = 16
-_NEAR = 0.25
-"""A copy is within this share of the usual distance to the `_CROWD`th neighbour."""
-_SAMPLE = 256
+_CROWD = 24
+_SAMPLE = 200
+_JUMP = 2.0
+_WIDEST_COPY = 30.0
 _FEWEST_GROUPS = 19
 
 
 def group_copies(
-    neighbours: Neighbours, nearest: Floats, points: Integers, fewest: int
+    by_features: Neighbours, nearest: Floats, points: Floats, fixes: Integers, fewest: int
 ) -> Integers:
-    """The first track of each track's group, given each one's `nearest` distance and `points`.
+    """The first track of each track's group, with at least `fewest` groups.
 
-    Leaves at least `fewest` groups.
+    Each track has a `nearest` distance, the `points` of its path and a count of `fixes`.
     """
-    everyone = np.arange(len(points))
-    crowd = min(_CROWD, len(everyone) - 1)
-    usual = np.median(neighbours(everyone[:: -(-len(everyone) // _SAMPLE)], crowd)[0][:, -1])
-    suspects = np.flatnonzero(nearest <= _NEAR * usual)
-    distances, others = neighbours(suspects, crowd)
-    near = distances <= _NEAR * usual
-    # Several close tracks may just as well be the few trips on one route. Those differ in their
-    # number of points, and merging them would leave little to calibrate on.
-    sure = (distances == 0) | (near & (near.sum(axis=1) == 1)[:, None])
-    likely = sure | (near & (points[others] == points[suspects, None]))
-    for linked, enough in ((likely, max(fewest, _FEWEST_GROUPS)), (sure, fewest)):
-        groups = _connect(len(everyone), suspects[linked.nonzero()[0]], others[linked])
-        if np.count_nonzero(groups == everyone) >= enough:
-            return groups
-    return everyone
+
+    def by_position(rows: Integers, count: int) -> tuple[Floats, Integers]:
+        """The same neighbours. Jitter moves positions far less than it does the other features."""
+        own, others = points[rows], by_features(rows, count)[1]
+        apart = np.column_stack([lengths(own - points[other]).mean(axis=1) for other in others.T])
+        order = apart.argsort(axis=1, kind="stable")
+        return np.take_along_axis(apart, order, 1), np.take_along_axis(others, order, 1)
+
+    everyone, crowd = np.arange(len(points)), min(_CROWD, len(points) - 1)
+    for neighbours in (by_position, by_features):
+        if reach := _reach_of_copies(neighbours, crowd, fixes):
+            break
+    suspects = everyone if reach else np.flatnonzero(nearest == 0)
+    apart, others = neighbours(suspects, crowd)
+    near = apart <= reach
+    groups = _connect(len(points), suspects[near.nonzero()[0]], others[near])
+    return groups if np.count_nonzero(groups == everyone) >= fewest else everyone
+
+
+def _reach_of_copies(neighbours: Neighbours, crowd: int, fixes: Integers) -> float:
+    """The distance within which tracks are near-copies, or 0 if most tracks have none.
+
+    A few do no harm. Many show as a jump in the usual distance from one neighbour to the next.
+    """
+    sample = np.arange(0, len(fixes), -(-len(fixes) // _SAMPLE))
+    apart, others = neighbours(sample, crowd)
+    usual = np.median(apart, axis=0)
+    usual = np.append(usual, usual[-1])
+    jumps = usual[1:-1] ** 2 > _JUMP * usual[:-2] * usual[2:]  # against the ratio that follows
+    # Close tracks may as well be the few trips on one route. But trips differ in their number of
+    # fixes, and seldom come in many groups of one size. For pairs, either sign will do.
+    alike = (fixes[others] == fixes[sample, None]).mean(axis=0)[:-1] > 0.5
+    size = np.arange(2, crowd + 1)
+    many = len(fixes) >= _FEWEST_GROUPS * size
+    jumps &= np.where(size == 2, alike | many, alike & many)
+    if not jumps.any():
+        return 0.0
+    last_copy = jumps.nonzero()[0][-1]
+    return float(min(usual[last_copy] * _WIDEST_COPY, usual[last_copy + 1] / 2))
 
 
 def _connect(count: int, one: Integers, other: Integers) -> Integers:

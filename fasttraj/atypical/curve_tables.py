@@ -62,9 +62,9 @@ def bezier_samples(
 def _curve_table(tracks: Tracks, degree: int, describe: Callable[[Curves], Arrays]) -> Any:
     """A row for each column of the (track, point) arrays that `describe` makes."""
     degree = check_degree("degree", degree)
-    arrays = map_paths(tracks, RESOLUTION, lambda paths, _: describe(Curves(paths, degree)))
+    arrays = map_paths(tracks, RESOLUTION, lambda paths, _: describe(Curves(paths.points, degree)))
     tracks.report()
-    places, _ = arrays.pop("track"), arrays.pop("points")
+    places, _ = arrays.pop("track"), arrays.pop("fixes")
     each = next(iter(arrays.values())).shape[1]
     arrays = {"point": np.tile(np.arange(each, dtype=np.int32), len(places)), **arrays}
     ids = None if tracks.ids is None else take(tracks.ids, places.repeat(each))

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from fasttraj.atomic import PathLike
 from fasttraj.atypical.bezier import DEGREE, SAMPLES, check_degree, check_samples
+from fasttraj.atypical.features import Features
 from fasttraj.atypical.fitted import Fitted, from_saved
 from fasttraj.atypical.inputs import Arrays, map_paths, ordered_tracks, with_ids
-from fasttraj.atypical.paths import RESOLUTION, Floats, coordinates
+from fasttraj.atypical.paths import RESOLUTION, Paths, coordinates
 from fasttraj.atypical.scene import FINE_RESOLUTION, RouteScene, Scene
 from fasttraj.atypical.search import Integers
 from fasttraj.errors import InputError
@@ -93,7 +94,7 @@ class AtypicalDetector(Options):
             )
         rows = fitted.rows_of(tracks.ids, len(tracks))
         judged = map_paths(tracks, self._resolution, lambda paths, at: self._judge(paths, rows[at]))
-        places, _ = judged.pop("track"), judged.pop("points")
+        places, _ = judged.pop("track"), judged.pop("fixes")
         results = {name: from_numpy(values) for name, values in judged.items()}
         results["nearest"] = fitted.ids.take(results["nearest"])
         if len(places) < len(tracks):
@@ -112,13 +113,13 @@ class AtypicalDetector(Options):
     @property
     def geographic(self) -> bool:
         """Whether it was fitted on longitude and latitude."""
-        return self.fitted.scene.paths.shape[1] == 3
+        return self.fitted.scene.paths.geographic
 
     @property
-    def false_alarm_rate(self) -> float:
-        """The share of typical trajectories that the conformal rule is expected to flag."""
+    def false_alarm_rate(self) -> float | None:
+        """The share of typical trajectories expected to be flagged; None under a published rule."""
         ranks = len(self.fitted.calibration) + 1
-        return max(1, int(self.alpha * ranks)) / ranks
+        return max(1, int(self.alpha * ranks)) / ranks if self.rule == "conformal" else None
 
     def replace(self, **options: Any) -> Self:
         """A copy with some options changed. It stays fitted if only `alpha` or `rule` change."""
@@ -146,15 +147,16 @@ class AtypicalDetector(Options):
     def _resolution(self) -> int:
         return RESOLUTION if self.score == "curve" else FINE_RESOLUTION
 
-    def _scene(self, paths: Floats, threads: int) -> Scene:
-        kind = Scene if self.score == "curve" else RouteScene
-        return kind(paths, self.features, self.degree, self.samples, threads)
+    def _scene(self, paths: Paths, threads: int) -> Scene:
+        published = self.features == "published"
+        features = Features.scaled_to(paths, published, self.degree, self.samples)
+        return (Scene if self.score == "curve" else RouteScene)(paths, features, threads)
 
     def _keep(self, fitted: Fitted | None) -> None:
         object.__setattr__(self, "_fitted", fitted)  # the options are frozen, the fit is not
 
     def _fit(self, tracks: Tracks) -> None:
-        traced = map_paths(tracks, self._resolution, lambda paths, _: {"paths": paths})
+        traced = map_paths(tracks, self._resolution, lambda paths, _: vars(paths))
         tracks.report()
         if len(traced["track"]) <= self.neighbours:
             raise InputError(
@@ -164,18 +166,18 @@ class AtypicalDetector(Options):
         assert tracks.ids is not None
         ids = plain(take(tracks.ids, traced["track"])).combine_chunks()
         order = to_numpy(pc.sort_indices(ids), pa.int64(), 0)  # so that row order changes nothing
-        scene = self._scene(traced["paths"][order], tracks.threads)
-        calibration = scene.find_copies(traced["points"][order], self.neighbours, tracks.threads)
+        scene = self._scene(Paths(traced["points"], traced["wander"])[order], tracks.threads)
+        calibration = scene.find_copies(traced["fixes"][order], self.neighbours, tracks.threads)
         self._keep(Fitted(scene, ids.take(from_numpy(order)), calibration))
-        if self.rule == "conformal" and self.false_alarm_rate > self.alpha:
+        if (rate := self.false_alarm_rate) and rate > self.alpha:
             warnings.warn(
                 f"{len(calibration)} distinct typical trajectories are too few for alpha "
                 f"{self.alpha:g}. Whatever is further out than all of them is flagged: expect "
-                f"{self.false_alarm_rate:.1%} false alarms.",
+                f"{rate:.1%} false alarms.",
                 stacklevel=3,
             )
 
-    def _judge(self, paths: Floats, rows: Integers) -> Arrays:
+    def _judge(self, paths: Paths, rows: Integers) -> Arrays:
         fitted = self.fitted
         own = fitted.own_groups(paths, rows)
         found = fitted.scene.measure(paths, own, self.neighbours, self.rule)
@@ -186,7 +188,7 @@ class AtypicalDetector(Options):
         else:
             bar = fitted.calibration.min() if found.bar is None else found.bar
             atypical = fitted.without_rounding(found.distance) > bar
-        place = coordinates(paths[np.arange(len(paths)), :, found.where])
+        place = coordinates(paths.points[np.arange(len(paths)), :, found.where])
         return {
             "distance": found.distance,
             "p_value": p_value,

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.atypical.paths import Floats
+from fasttraj.atypical.paths import Floats, Paths
 from fasttraj.atypical.scene import Scene
 from fasttraj.atypical.search import NOBODY, Integers
 from fasttraj.model_file import checked_array
@@ -49,10 +49,10 @@ class Fitted:
         except pa.ArrowException:
             return np.full(count, NOBODY)
 
-    def own_groups(self, paths: Floats, rows: Integers) -> Integers:
+    def own_groups(self, paths: Paths, rows: Integers) -> Integers:
         """The group of each path that is the very track fitted at its row, else `NOBODY`."""
         named = np.flatnonzero(rows != NOBODY)
-        same = named[(paths[named] == self.scene.paths[rows[named]]).all(axis=(1, 2))]
+        same = named[(paths.points[named] == self.scene.paths.points[rows[named]]).all(axis=(1, 2))]
         groups = np.full(len(rows), NOBODY)
         groups[same] = self.scene.groups[rows[same]]
         return groups
@@ -73,7 +73,8 @@ class Fitted:
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write(table)
         return {
-            "paths": self.scene.paths,
+            "paths": self.scene.paths.points,
+            "wander": self.scene.paths.wander,
             "groups": self.scene.groups,
             "calibration": self.calibration,
             "ids": np.frombuffer(sink.getvalue(), np.uint8),
@@ -82,10 +83,11 @@ class Fitted:
 
 def from_saved(
     learnt: dict[str, Any], resolution: int, neighbours: int
-) -> tuple[Floats, Integers, pa.Array, Floats]:
+) -> tuple[Paths, Integers, pa.Array, Floats]:
     """Paths, groups, ids and calibration, checked for everything that the kernels rely on."""
     limit = 2 * MAX_PLANAR
     paths = checked_array(learnt, "paths", np.float64, (None, None, resolution), -limit, limit)
+    wander = checked_array(learnt, "wander", np.float64, (len(paths),), -1, 100)
     groups = checked_array(learnt, "groups", np.int64, (len(paths),), 0, len(paths) - 1)
     count = len(np.unique(groups))
     if paths.shape[1] not in (2, 3) or count <= neighbours or (groups[groups] != groups).any():
@@ -99,4 +101,4 @@ def from_saved(
         raise ValueError(f"its ids cannot be read: {error}") from None
     if table.shape != (len(paths), 1):
         raise ValueError("it has not one id for each typical track")
-    return paths, groups, table.column(0).combine_chunks(), calibration
+    return Paths(paths, wander), groups, table.column(0).combine_chunks(), calibration

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fasttraj.atypical.paths import Floats, make_paths
+from fasttraj.atypical.paths import Paths, make_paths
 from fasttraj.errors import InputError
-from fasttraj.tables.arrays import floats, from_numpy, plain
-from fasttraj.tables.columns import find_columns
+from fasttraj.tables.arrays import floats, from_numpy, is_text, plain, require_numbers
+from fasttraj.tables.columns import checked_keywords, find_time
 from fasttraj.tables.frames import Frame, as_frame
+from fasttraj.tables.geometry import Geometry
+from fasttraj.tables.notation import spells_numbers
 from fasttraj.tables.tracks import Batch, Tracks, concatenated
 
 Arrays = dict[str, NDArray[Any]]
@@ -21,19 +23,19 @@ _TRACKS_AT_ONCE = 1024
 
 
 class _WholeNumberTime(Frame):
-    """A frame whose floating-point time reads as whole numbers in the same order, at any scale."""
+    """A frame whose fractional time reads as whole numbers in the same order, at any scale."""
 
     def __init__(self, frame: Frame, time: str) -> None:
-        self.table, self.names = frame.table, frame.names
-        self._frame, self._time = frame, time
+        self.table, self.names, self._frame, self._time = frame.table, frame.names, frame, time
+        values = floats(require_numbers(frame.column(time), time))
+        ranks = abs(values).view(np.int64) * np.where(values < 0, -1, 1)
+        self._ranks = pa.chunked_array([from_numpy(ranks, np.isfinite(values))])
 
     def column(self, name: str) -> pa.ChunkedArray:
-        column = self._frame.column(name)
-        if name != self._time:
-            return column
-        values = floats(plain(column))
-        ranks = abs(values).view(np.int64) * np.where(values < 0, -1, 1)
-        return pa.chunked_array([from_numpy(ranks, np.isfinite(values))])
+        return self._ranks if name == self._time else self._frame.column(name)
+
+    def geometry(self) -> Geometry | None:
+        return self._frame.geometry()
 
     def like(self, table: pa.Table) -> Any:
         return self._frame.like(table)
@@ -42,22 +44,23 @@ class _WholeNumberTime(Frame):
 def ordered_tracks(points: Any, keywords: Mapping[str, Any], threads: int | None = None) -> Tracks:
     """`Tracks` that need no time column, and no unit for a numeric one."""
     frame = as_frame(points)
-    time = find_columns(frame, keywords, needs_time=False).time
-    if time is not None:
-        kind = plain(frame.column(time)[:0]).type
-        if pa.types.is_floating(kind):
+    if (time := find_time(frame, checked_keywords(keywords))) is not None:
+        column = plain(frame.column(time))
+        kind = column.type
+        fractional = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        if fractional or (is_text(kind) and spells_numbers(column)):
             frame = _WholeNumberTime(frame, time)
-        if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        if pa.types.is_integer(frame.column(time).type):
             keywords = {**keywords, "time_unit": "ns"}
     return Tracks(frame, keywords, threads, needs_time=False)
 
 
 def map_paths(
-    tracks: Tracks, resolution: int, work: Callable[[Floats, NDArray[np.int64]], Arrays]
+    tracks: Tracks, resolution: int, work: Callable[[Paths, NDArray[np.int64]], Arrays]
 ) -> Arrays:
     """Join what `work` makes of some paths and their places in `tracks.ids`, over all tracks.
 
-    The result also has those places, as "track", and each path's count of "points". Tracks with no
+    The result also has those places, as "track", and each path's count of "fixes". Tracks with no
     usable point are left out.
     """
 
@@ -70,7 +73,7 @@ def map_paths(
                 batch.x[span], batch.y[span], offsets - offsets[0], batch.geographic, resolution
             )
             places = batch.tracks[first : first + _TRACKS_AT_ONCE]
-            parts.append({"track": places, "points": np.diff(offsets), **work(paths, places)})
+            parts.append({"track": places, "fixes": np.diff(offsets), **work(paths, places)})
         return concatenated(parts)
 
     return concatenated(tracks.map(map_batch, order_ties=True))

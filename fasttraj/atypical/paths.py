@@ -1,10 +1,11 @@
 """A track's path: a fixed number of points, equally spaced along its length.
 
-Paths are arrays of (track, axis, point). Planar tracks have two axes. Longitude and latitude become
-three, in metres from the Earth's centre, where no meridian or pole is special.
+Planar tracks have two axes. Longitude and latitude become three, in metres from the Earth's centre,
+where no meridian or pole is special.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,23 +21,42 @@ RESOLUTION = 64
 _SPIKE_STEPS = 2.0
 _END_SPIKE_STEPS = 4.0
 _FEWEST_TO_TELL_SPIKES = 5
-# Fixes closer than this share of a track's extent add no length: that is jitter at a standstill.
-_STANDSTILL = 1 / 100
+# Jitter at a standstill must add no length, so fixes count only when they are this far apart, in
+# units of the track's extent over the path's resolution.
+_HEADWAY = 0.64
+
+
+@dataclass(frozen=True)
+class Paths:
+    points: Floats
+    """By (track, axis, point)."""
+    wander: Floats
+    """The log of each track's length over its path's, which grows with shuffling on the spot."""
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: NDArray[np.int64] | slice) -> "Paths":
+        return Paths(self.points[rows], self.wander[rows])
+
+    @property
+    def geographic(self) -> bool:
+        return self.points.shape[1] == 3
 
 
 def make_paths(
     x: Floats, y: Floats, offsets: NDArray[np.int64], geographic: bool, resolution: int
-) -> Floats:
+) -> Paths:
     """The path of each track, none of which is empty."""
     axes, count = 3 if geographic else 2, len(offsets) - 1
-    x, y, z = to_space(x, y) if geographic else (x, y, np.zeros(len(x)))
-    longest = int(np.diff(offsets).max(initial=0))
-    paths = scratch((count * axes, resolution), np.float64)
-    _trace(x, y, z, offsets, axes, scratch(longest, np.float64), scratch(longest, np.int64), paths)
+    fixes = scratch((3, len(x)), np.float64)
+    fixes[0], fixes[1], fixes[2] = _to_space(x, y) if geographic else (x, y, 0.0)
+    paths, wander = scratch((count * axes, resolution), np.float64), np.empty(count)
+    _trace(fixes, offsets, axes, scratch(len(x), np.float64), paths, wander)
     shaped = paths.reshape(count, axes, resolution)
     if geographic:  # a long step runs under the surface
         shaped *= EARTH_RADIUS_M / np.maximum(lengths(shaped), 1.0)[:, None]
-    return shaped
+    return Paths(shaped, wander)
 
 
 def lengths(vectors: Floats) -> Floats:
@@ -44,7 +64,7 @@ def lengths(vectors: Floats) -> Floats:
     return np.sqrt(sum(vectors[:, axis] ** 2 for axis in range(vectors.shape[1])))
 
 
-def to_space(lon: Floats, lat: Floats) -> tuple[Floats, Floats, Floats]:
+def _to_space(lon: Floats, lat: Floats) -> tuple[Floats, Floats, Floats]:
     lon, lat = np.radians(lon), np.radians(lat)
     ring = EARTH_RADIUS_M * np.cos(lat)
     return ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS_M * np.sin(lat)
@@ -81,81 +101,92 @@ def _squared(x: In[np.float64], y: In[np.float64], z: In[np.float64], a: int, b:
 
 
 @inline
-def _drop_spikes(
-    x: In[np.float64],
-    y: In[np.float64],
-    z: In[np.float64],
-    steps: Out[np.float64],
-    kept: Out[np.int64],
-) -> int:
-    """List in `kept` the fixes that are no spike, and return how many they are."""
-    count, total = len(x), 0.0
-    for i in range(count - 1):
-        steps[i] = math.sqrt(_squared(x, y, z, i, i + 1))
-        total += steps[i]
-    listed = 0
-    for i in range(count):
-        spike = False
-        if count < _FEWEST_TO_TELL_SPIKES:
-            pass
-        elif i == 0 or i == count - 1:
-            own, inner = (steps[0], steps[1]) if i == 0 else (steps[i - 1], steps[i - 2])
-            spike = own > _END_SPIKE_STEPS * max(inner, (total - own) / (count - 2))
-        else:
-            away, others = min(steps[i - 1], steps[i]), total - steps[i - 1] - steps[i]
-            if away * (count - 3) > _SPIKE_STEPS * others:
-                spike = away * away > _squared(x, y, z, i - 1, i + 1)
-        kept[listed] = i
-        listed += not spike
-    return max(listed, 1)
+def _place(
+    x: Out[np.float64],
+    y: Out[np.float64],
+    z: Out[np.float64],
+    at: int,
+    a: int,
+    b: int,
+    share: float,
+) -> None:
+    """Put fix `at` that share of the way from fix `a` to fix `b`."""
+    x[at] = x[a] + share * (x[b] - x[a])
+    y[at] = y[a] + share * (y[b] - y[a])
+    z[at] = z[a] + share * (z[b] - z[a])
 
 
 @inline
-def _measure(
-    x: In[np.float64],
-    y: In[np.float64],
-    z: In[np.float64],
-    kept: Out[np.int64],
+def _mend_spikes(
+    x: Out[np.float64], y: Out[np.float64], z: Out[np.float64], steps: Out[np.float64]
+) -> None:
+    """Move each lone, far-off fix to where its neighbours put it."""
+    last, total = len(x) - 1, 0.0
+    for i in range(last):
+        steps[i] = math.sqrt(_squared(x, y, z, i, i + 1))
+        total += steps[i]
+    for i in range(1, last):
+        away, others = min(steps[i - 1], steps[i]), total - steps[i - 1] - steps[i]
+        if away * (last - 2) > _SPIKE_STEPS * others and away**2 > _squared(x, y, z, i - 1, i + 1):
+            _place(x, y, z, i, i - 1, i + 1, 0.5)
+    for end, own, inward in ((0, 0, 1), (last, last - 1, -1)):
+        usual = max(steps[own + inward], (total - steps[own]) / (last - 1))
+        if steps[own] > _END_SPIKE_STEPS * usual:
+            _place(x, y, z, end, end + inward, end + 2 * inward, -1.0)
+
+
+@inline
+def _thin(
+    x: Out[np.float64],
+    y: Out[np.float64],
+    z: Out[np.float64],
+    resolution: int,
     travelled: Out[np.float64],
-) -> int:
-    """Thin `kept` to the fixes that make headway, with the length up to each; return how many."""
-    extent = 0.0
-    for fix in kept:
-        extent = max(extent, _squared(x, y, z, kept[0], fix))
-    least = extent * _STANDSTILL**2
-    listed, travelled[0] = 1, 0.0
-    for i in range(1, len(kept)):
-        squared = _squared(x, y, z, kept[listed - 1], kept[i])
-        if squared > least or (i == len(kept) - 1 and squared > 0):
-            kept[listed], travelled[listed] = kept[i], travelled[listed - 1] + math.sqrt(squared)
-            listed += 1
-    return listed
+) -> tuple[int, float]:
+    """Move the fixes that make headway to the front, with the length up to each.
+
+    Returns the place of the last, and the length before thinning.
+    """
+    extent = length = 0.0
+    for i in range(1, len(x)):
+        extent = max(extent, _squared(x, y, z, 0, i))
+        length += math.sqrt(_squared(x, y, z, i - 1, i))
+    least = extent * (_HEADWAY / resolution) ** 2
+    last, travelled[0] = 0, 0.0
+    for i in range(1, len(x)):
+        squared = _squared(x, y, z, last, i)
+        if squared > least or (i == len(x) - 1 and squared > 0):
+            last += 1
+            x[last], y[last], z[last] = x[i], y[i], z[i]
+            travelled[last] = travelled[last - 1] + math.sqrt(squared)
+    return last, length
 
 
 @kernel
 def _trace(
-    all_x: In[np.float64],
-    all_y: In[np.float64],
-    all_z: In[np.float64],
+    fixes: Out2d[np.float64],
     offsets: In[np.int64],
     axes: int,
     travelled: Out[np.float64],
-    kept: Out[np.int64],
     paths: Out2d[np.float64],
+    wander: Out[np.float64],
 ) -> None:
+    """`fixes` has a row each for x, y and z, and is overwritten."""
     resolution = paths.shape[1]
     for track in range(len(offsets) - 1):
         first, stop, row = offsets[track], offsets[track + 1], track * axes
-        x, y, z = all_x[first:stop], all_y[first:stop], all_z[first:stop]
-        count = _drop_spikes(x, y, z, travelled, kept)
-        last = _measure(x, y, z, kept[:count], travelled) - 1
-        spacing, ahead = travelled[last] / (resolution - 1), min(1, last)
+        x, y, z = fixes[0][first:stop], fixes[1][first:stop], fixes[2][first:stop]
+        if len(x) >= _FEWEST_TO_TELL_SPIKES:
+            _mend_spikes(x, y, z, travelled)
+        last, length = _thin(x, y, z, resolution, travelled)
+        wander[track] = math.log(length / travelled[last]) if last else 0.0
+        spacing, b = travelled[last] / (resolution - 1), min(1, last)
         for point in range(resolution):
-            while ahead < last and travelled[ahead] < point * spacing:
-                ahead += 1
-            behind = max(ahead - 1, 0)
-            a, b, step = kept[behind], kept[ahead], travelled[ahead] - travelled[behind]
-            share = (point * spacing - travelled[behind]) / step if step > 0 else 0.0
+            while b < last and travelled[b] < point * spacing:
+                b += 1
+            a = max(b - 1, 0)
+            step = travelled[b] - travelled[a]
+            share = (point * spacing - travelled[a]) / step if step > 0 else 0.0
             paths[row, point] = x[a] + share * (x[b] - x[a])
             paths[row + 1, point] = y[a] + share * (y[b] - y[a])
             if axes == 3:

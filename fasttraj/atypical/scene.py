@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fasttraj.atypical.bezier import Curves, published_features, shape_features
 from fasttraj.atypical.copies import group_copies
-from fasttraj.atypical.paths import RESOLUTION, Floats, along_ground
+from fasttraj.atypical.features import Features
+from fasttraj.atypical.paths import RESOLUTION, Floats, Paths, along_ground
 from fasttraj.atypical.search import Index, Integers
 from fasttraj.atypical.straying import distances_beside, furthest_from
 from fasttraj.runtime.threads import map_threads
@@ -16,8 +16,6 @@ from fasttraj.runtime.threads import map_threads
 _FINER = 4
 FINE_RESOLUTION = (RESOLUTION - 1) * _FINER + 1
 _CHUNK = 512
-_MIN_RADIUS = 1e-30
-_ROWS_FOR_RADIUS = 2000
 
 
 @dataclass(frozen=True)
@@ -42,18 +40,11 @@ def in_chunks(work: Callable[[Integers], tuple[Any, ...]], rows: Integers, threa
 class Scene:
     """Measures by the distance between feature vectors. `group` or `find_copies` completes it."""
 
-    def __init__(
-        self, paths: Floats, features: str, degree: int, samples: int, threads: int
-    ) -> None:
-        self.paths, self.groups = paths, np.arange(len(paths))
-        self._form = (features, degree, samples)
-        sample = paths[:: -(-len(paths) // _ROWS_FOR_RADIUS)]
-        self._centre = sample.mean(axis=(0, 2))
-        spread = float(np.sqrt(sample.var(axis=(0, 2)).sum()))
-        self._radius = spread if spread > _MIN_RADIUS else 1.0
-        self.unit = 1.0 if features == "shape" else self._radius
+    def __init__(self, paths: Paths, features: Features, threads: int) -> None:
+        self.paths, self.groups, self._features = paths, np.arange(len(paths)), features
+        self.unit = features.radius if features.published else 1.0
         """The size of the scene, in the units of `distance`."""
-        (self._vectors,) = in_chunks(lambda at: (self._describe(paths[at]),), self.groups, threads)
+        (self._vectors,) = in_chunks(lambda at: (features.of(paths[at]),), self.groups, threads)
         self._index = Index(self._vectors, self.groups)
 
     def group(self, groups: Integers) -> None:
@@ -61,7 +52,7 @@ class Scene:
         self.groups = groups
         self._index.set_owners(groups)
 
-    def find_copies(self, points: Integers, neighbours: int, threads: int) -> Floats:
+    def find_copies(self, fixes: Integers, neighbours: int, threads: int) -> Floats:
         """Group the copies, and return the leave-one-out distance of each group's first track."""
 
         def search(rows: Integers, count: int) -> tuple[Floats, Integers]:
@@ -72,34 +63,28 @@ class Scene:
 
         everyone = self.groups
         distances, found = search(everyone, neighbours)
-        self.group(group_copies(search, distances[:, 0], points, neighbours + 1))
+        self.group(group_copies(search, distances[:, 0], self.paths.points, fixes, neighbours + 1))
         merged = np.bincount(self.groups)[self.groups] > 1
         firsts = self.groups == everyone
         stale = np.flatnonzero(firsts & (merged | merged[found].any(axis=1)))
         distances[stale] = search(stale, neighbours)[0]
         return distances[firsts, -1]
 
-    def measure(self, paths: Floats, skip: Integers, neighbours: int, rule: str) -> Measures:
+    def measure(self, paths: Paths, skip: Integers, neighbours: int, rule: str) -> Measures:
         """Against every group but the one in `skip`."""
-        distances, rows = self._index.nearest(self._describe(paths), neighbours, skip)
+        vectors = self._features.of(paths)
+        distances, rows = self._index.nearest(vectors, neighbours, skip)
         nearest, bar = rows[:, 0].copy(), None
         if rule == "two_nearest":
-            rows = self._index.nearest(self._describe(paths), 2, skip)[1]
+            rows = self._index.nearest(vectors, 2, skip)[1]
             bar = np.linalg.norm(self._vectors[rows[:, 0]] - self._vectors[rows[:, 1]], axis=1)
         elif rule == "nearest_pair":
             bar = self._index.nearest(self._vectors[nearest], 1, self.groups[nearest])[0][:, 0]
-        off_route, where = furthest_from(paths, self.paths, nearest)
+        off_route, where = furthest_from(paths.points, self.paths.points, nearest)
         return Measures(distances[:, -1], nearest, self._in_units(off_route), where, bar)
 
-    def _describe(self, paths: Floats) -> Floats:
-        features, degree, samples = self._form
-        curves = Curves(paths[..., :: (paths.shape[2] - 1) // (RESOLUTION - 1)], degree)
-        if features == "published":
-            return published_features(curves, samples, self._centre)
-        return shape_features(curves, samples, self._centre, self._radius)
-
     def _in_units(self, straight: Floats) -> Floats:
-        return along_ground(straight) if self.paths.shape[1] == 3 else straight
+        return along_ground(straight) if self.paths.geographic else straight
 
 
 class RouteScene(Scene):
@@ -107,25 +92,29 @@ class RouteScene(Scene):
 
     def group(self, groups: Integers) -> None:
         super().group(groups)
-        self.unit = self._radius
+        self.unit = self._features.radius
         self._vertices = Index(self._points(self.paths), groups.repeat(FINE_RESOLUTION))
 
-    def find_copies(self, points: Integers, neighbours: int, threads: int) -> Floats:
-        super().find_copies(points, neighbours, threads)
+    def find_copies(self, fixes: Integers, neighbours: int, threads: int) -> Floats:
+        super().find_copies(fixes, neighbours, threads)
 
         def leave_out(at: Integers) -> tuple[Floats]:
             return (self.measure(self.paths[at], at, neighbours, "conformal").distance,)
 
         return in_chunks(leave_out, np.unique(self.groups), threads)[0]
 
-    def measure(self, paths: Floats, skip: Integers, neighbours: int, rule: str) -> Measures:
+    def measure(self, paths: Paths, skip: Integers, neighbours: int, rule: str) -> Measures:
         found = self._vertices.nearest(
             self._points(paths), neighbours, skip.repeat(FINE_RESOLUTION)
         )[1].reshape(len(paths), FINE_RESOLUTION, neighbours)
-        away = distances_beside(paths, self.paths, np.ascontiguousarray(found[..., -1]))
+        away = distances_beside(
+            paths.points, self.paths.points, np.ascontiguousarray(found[..., -1])
+        )
         each, where = np.arange(len(paths)), away.argmax(axis=1)
         off_route = self._in_units(away[each, where])
         return Measures(off_route, found[each, where, 0] // FINE_RESOLUTION, off_route, where)
 
-    def _points(self, paths: Floats) -> Floats:
-        return paths.swapaxes(1, 2).reshape(-1, paths.shape[1]) - self._centre
+    def _points(self, paths: Paths) -> Floats:
+        return (
+            paths.points.swapaxes(1, 2).reshape(-1, paths.points.shape[1]) - self._features.centre
+        )

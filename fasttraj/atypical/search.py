@@ -31,7 +31,7 @@ class Index:
         self._axes = np.pad(axes, ((0, 0), (0, -len(axes) % _STRIDE)))
         rotated = multiply(vectors, self._axes)
 
-        order, self._boxes = _split(rotated[:, :_BOX_AXES])
+        order, self._boxes = _split(rotated[:, : min(len(axes), _BOX_AXES)])
         # Filling up with a row again is harmless, since an owner counts once.
         self._rows = np.pad(order, (0, -len(order) % _LEAF), "edge")
         leaves = rotated[self._rows].reshape(-1, _LEAF, rotated.shape[1])

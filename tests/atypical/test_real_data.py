@@ -1,0 +1,24 @@
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+
+import fasttraj as ft
+
+
+def test_the_junction(data):
+    points = ft.read(data / "atypical" / "casia.parquet")
+    train, test = (points.filter(pc.field("split") == split) for split in ("train", "test"))
+    verdicts = ft.AtypicalDetector().fit(train).classify(test).to_pandas()
+    odd = verdicts.trajectory_id.isin(test.filter(test["atypical"])["trajectory_id"].to_pylist())
+    wins = verdicts.distance[odd].to_numpy()[:, None] > verdicts.distance[~odd].to_numpy()
+    assert wins.mean() > 0.96
+    assert verdicts.atypical[~odd].mean() == pytest.approx(0.05, abs=0.025)
+
+
+def test_the_bus_that_left_its_route(data):
+    trips = ft.read(data / "files" / "other_csv" / "route14_outbound.csv", id="trip_id")
+    with pytest.warns(UserWarning, match="too few"):
+        verdicts = ft.AtypicalDetector(score="off_route").fit_classify(trips, id="trip_id")
+    first = verdicts.to_pylist()[np.argmax(verdicts["distance"])]
+    assert (str(first["trip_id"]), first["atypical"]) == ("1103", True)
+    assert first["off_route_m"] == pytest.approx(280, abs=10)

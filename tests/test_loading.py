@@ -1,0 +1,137 @@
+import json
+import pickle
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fasttraj as ft
+from fasttraj import model_file
+from fasttraj.methods import METHODS
+from fasttraj.model_file import Saved, read_model, write_model
+from tests.atypical.tracks import table, traffic
+
+# Written by version 1 of the format. Every later release must open them, so never write them again.
+MODELS = Path(__file__).parent / "models"
+DETECTOR, METHOD = MODELS / "detector-v1.json", MODELS / "method-v1.json"
+UNKNOWN = table([traffic(1, seed=1)[0], traffic(1, seed=1)[0][::-1]], first_id=100)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("models") / "model.json"
+
+
+def opens_or_is_refused(path):
+    with suppress(ft.InputError):
+        model = ft.load(path)
+        if isinstance(model, ft.AtypicalDetector):
+            assert np.isfinite(model.classify(UNKNOWN)["distance"]).all()
+
+
+def test_version_1_files_open():
+    assert ft.load(METHOD) == ft.Gap(max_gap="10min")
+    assert ft.load(DETECTOR).classify(UNKNOWN)["atypical"].to_pylist() == [False, True]
+
+
+@pytest.mark.parametrize("method", METHODS.values())
+def test_methods_come_back_equal(method, path):
+    method(max_gap="1h").save(path)
+    assert ft.load(path) == method(max_gap=3600)
+
+
+@pytest.mark.parametrize("options", [{}, {"score": "off_route"}, {"features": "published"}])
+@pytest.mark.parametrize("kind", [pa.int32(), pa.string(), pa.timestamp("s", "UTC")], ids=str)
+def test_detectors_come_back_with_the_same_verdicts(options, kind, path):
+    points = table(traffic(30, seed=0) * 2)
+    points = points.set_column(0, "id", points["id"].cast(kind))
+    detector = ft.AtypicalDetector(**options)
+    verdicts = detector.fit_classify(points)
+    detector.save(path)
+    assert ft.load(path) == detector
+    assert ft.load(path).classify(points).equals(verdicts)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "truncated"),
+        (DETECTOR.read_bytes()[:2000], "truncated"),
+        (pickle.dumps({"format": "fasttraj-model"}), "not a fasttraj model"),
+        (b"[" * 100_000, "not a fasttraj model"),
+        (b'{"type": "FeatureCollection"}', "not a fasttraj model"),
+        (METHOD.read_bytes().replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (METHOD.read_bytes().replace(b'"gap"', b'"other"'), "Upgrade"),
+        (METHOD.read_bytes().replace(b"600.0", b"-1"), "max_gap"),
+        (DETECTOR.read_bytes().replace(b"AAAA", b"AAAB", 1), "checksum"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_named(content, message, path):
+    path.write_bytes(content)
+    with pytest.raises(ft.InputError, match=message):
+        ft.load(path)
+
+
+def test_missing_and_oversized_files(tmp_path, monkeypatch):
+    for unreadable in (tmp_path / "none.json", tmp_path):
+        with pytest.raises(ft.InputError, match="Cannot read"):
+            ft.load(unreadable)
+    detector = ft.load(DETECTOR)
+    monkeypatch.setattr(model_file, "MAX_BYTES", 1000)
+    for too_large in (lambda: ft.load(DETECTOR), lambda: detector.save(tmp_path / "m.json")):
+        with pytest.raises(ft.InputError, match="2 GiB"):
+            too_large()
+    assert not list(tmp_path.iterdir())
+
+
+def places(node):
+    for key in list(node) if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.integers(-1, 9) | st.floats() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=400)
+@given(
+    source=st.sampled_from([DETECTOR, METHOD]),
+    place=st.integers(0, 99),
+    value=JSON,
+    drop=st.booleans(),
+)
+def test_any_changed_field_opens_or_is_refused(path, source, place, value, drop):
+    document = json.loads(source.read_bytes())
+    everywhere = list(places(document))
+    node, key = everywhere[place % len(everywhere)]
+    node[key] = value
+    if drop:
+        del node[key]
+    path.write_text(json.dumps(document))
+    opens_or_is_refused(path)
+
+
+@pytest.mark.parametrize("name", ["paths", "wander", "groups", "calibration", "ids"])
+def test_any_changed_array_opens_or_is_refused(path, name):
+    """With checksums that match, as from a faulty writer."""
+    saved, random = read_model(DETECTOR), np.random.default_rng(0)
+    array = saved.learnt[name]
+    changed = [array[:0], array[:1], array[1:], array[None], array * 0, array[..., ::-1]]
+    for _ in range(300 if name == "ids" else 60):
+        changed.append(array.copy())
+        changed[-1].view(np.uint8).flat[random.integers(array.nbytes)] = random.choice(
+            [1, 127, 255]
+        )
+    for each in changed:
+        write_model(Saved(saved.kind, saved.options, saved.learnt | {name: each}), path)
+        opens_or_is_refused(path)
