@@ -1,5 +1,6 @@
 """Reading GeoLife: USER/Trajectory/START.plt is one trajectory, USER/labels.txt its modes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -83,7 +84,7 @@ def geolife_parts(files: Sequence[tuple[str, File]]) -> list[Part]:
             if (labels := folder.parent / "labels.txt").exists():
                 label = _labels(time, intervals(label_files.setdefault(str(labels), labels)))
         columns = [
-            pa.repeat(scalar(name.removesuffix(".plt").replace("Trajectory/", "")), len(points)),
+            pa.repeat(scalar(re.sub(r"(?i)Trajectory/|\.plt$", "", name)), len(points)),
             user,
             time,
             points["lon"],

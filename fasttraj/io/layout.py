@@ -84,7 +84,8 @@ def _guess(
     if known:
         first = scores.index((fits, known)) + 1
     header = rows[first - 1] if known or (first and len(rows[first - 1]) >= width - 1) else []
-    header = _with_unnamed(header, rows[first:]) if header else []
+    if header:
+        header = _with_unnamed(header, [cells for cells in rows[first:] if len(cells) == width])
     start = "".join(lines[ends[first] :][:2])
     padded = separator == " " or start.count(separator + " ") >= max(1, start.count(separator) / 2)
     layout = Layout(separator, _names(header or [""] * width), header, ends[first], padded)
@@ -92,15 +93,16 @@ def _guess(
 
 
 def _with_unnamed(header: Row, rows: list[Row]) -> Row:
-    """The header with a cell for each column, where the rows are one longer or shorter."""
-    extra = {len(cells) - len(header) for cells in rows}
-    if extra == {-1} and not header[-1]:
+    """The header with a cell for each column, where `rows` are all one longer or shorter."""
+    extra = len(rows[0]) - len(header) if rows else 0
+    if extra == -1 and not header[-1]:
         return header[:-1]
-    if extra == {1} and not any(cells[-1] for cells in rows):
-        return [*header, ""]
-    # R gives no name to its first column, the row numbers.
-    if extra == {1} and len({cells[0] for cells in rows if cells[0].isdigit()}) == len(rows):
-        return ["", *header]
+    if extra == 1:
+        # Either each row ends in a separator, or it starts with a row number, as R writes them.
+        trailing = bool(header[-1]) and not any(cells[-1] for cells in rows)
+        numbered = len({cells[0] for cells in rows if cells[0].isdigit()}) == len(rows)
+        if trailing != numbered:
+            return [*header, ""] if trailing else ["", *header]
     return header
 
 

@@ -164,6 +164,12 @@ def text_parts(
         name: _notation(each, name, roles.get(name), given.get("date_order"), commas)
         for name, each in evidence.items()
     }
+    used = {(role, chosen.get(name)): name for name, role in roles.items()}
+    if ("time", "float") in used and used.keys() & {("planar", "comma"), ("degrees", "comma")}:
+        raise InputError(
+            f"Column {used['time', 'float']!r} has points in its numbers, but the coordinates have "
+            "decimal commas, so the points may separate thousands. Write all numbers one way."
+        )
     return [_part(text, chosen, verbatim, kept.get(text)) for text in texts]
 
 

@@ -102,6 +102,9 @@ def test_without_a_header_columns_go_by_number(saved, tmp_path):
 def test_a_header_one_name_short(saved):
     numbered = HEADER + "".join(f'"{i}",{row}\n' for i, row in enumerate(ROWS.splitlines(), 1))
     assert ft.read(saved(numbered))["lat"].to_pylist() == VALUES[3]
+    assert ft.read(saved(numbered.replace("\n", ",\n")))["lat"].to_pylist() == VALUES[3]
+    with pytest.raises(ft.InputError, match="has 6 values"):  # either end could be the extra one
+        ft.read(saved(numbered.replace(",a", ",").replace(",b", ",")))
     assert ft.read(saved(HEADER + ROWS.replace("\n", ",\n")))["lat"].to_pylist() == VALUES[3]
 
 
@@ -177,9 +180,10 @@ def test_decimal_commas_after_many_whole_numbers(saved):
         (CLEAN + ROWS * 100 + "7,2024-03-15,1,north,c\n", "'lat'.*'north'"),
         (CLEAN.replace(",a", ',"a'), "quote"),
         ("x,y,time\n" + '"1,234",5,2024-01-01\n', "'x'.*'1,234'"),
+        ("time;x;y\n990;1,5;2\n1.000;1,5;2\n", "may separate thousands"),
         ("", "empty"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_cannot_be_read_is_named(saved, small_blocks, content, message):
     with pytest.raises(ft.InputError, match=message):
