@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.methods.tsmf.cells import Cells, cell_means
+from fasttraj.methods.tsmf.constants import Constants
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import NS_PER_SECOND
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
+from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 
 SPEED, TURN, SURGE, OWN = range(4)
 """Rows of `Channels.values`; the user's columns start at `OWN`."""
@@ -30,13 +31,10 @@ def weight_row(channel: int) -> int:
 
 
 def measure_channels(
-    fixes: Fixes, cells: Cells, typical_speed: float | None, knee: float, surge_offset: float
+    fixes: Fixes, cells: Cells, constants: Constants, typical_speed: float | None = None
 ) -> Channels:
-    """Speeds are relative to `typical_speed`, or by default to each run's mean speed.
-
-    The user's columns are centred on `centres`, or by default on their first value in each run, so
-    that a large offset costs no precision.
-    """
+    """Speeds are relative to `typical_speed`, or by default to each run's mean speed."""
+    knee, surge_offset = constants.speed_knee, constants.surge_offset
     values = scratch((OWN + len(fixes.channels), len(cells)), f32)
     work = scratch((3, len(cells) + 1), f32)
     _relative_speeds(
@@ -114,44 +112,3 @@ def _motion_channels(
         least_bend, least_jolt = min(bend[i], bend[i + 1]), min(jolt[i], jolt[i + 1])
         turn[i] = np.sqrt(np.sqrt(least_bend if least_bend < unknown else f32(0)))
         surge[i] = log32((least_jolt if least_jolt < unknown else f32(0)) + f32(surge_offset))
-
-
-@kernel
-def standardise(
-    offsets: In[np.int64],
-    values: Out2d[np.float32],
-    weights: In2d[np.float32],
-    floors: In[np.float64],
-    run_floors: Out2d[np.float64],
-    contrasts: Out2d[np.float64],
-) -> None:
-    """Give each channel of each run zero mean, and unit variance with its floor included.
-
-    The floor of an own column is a share of its variance. A channel's contrast is its variance
-    over that of its cell-to-cell noise: about 1 if it is uncorrelated, more if it holds levels.
-    """
-    for channel in range(len(values)):
-        value, weight = values[channel], weights[weight_row(channel)]
-        for run in range(len(offsets) - 1):
-            first, stop = np.uint64(offsets[run] + 1), np.uint64(offsets[run + 1])
-            total = linear = square = noise = 0.0
-            before = np.float64(value[min(first, stop - np.uint64(1))])
-            for i in range(first, stop):
-                w, v = np.float64(weight[i]), np.float64(value[i])
-                change = v - before if w > 0 and total > 0 else 0.0
-                before = v if w > 0 else before
-                total += w
-                linear += w * v
-                square += w * v * v
-                noise += w * change * change
-            share = 1 / max(total, 1e-30)
-            mean = linear * share
-            variance = max(square * share - mean * mean, 0.0)
-            floor = floors[channel]
-            if channel >= OWN:
-                floor = floor * variance + 1e-10 * mean * mean + 1e-30
-            run_floors[run, channel] = floor / (variance + floor)
-            contrasts[run, channel] = (variance + floor) / (0.5 * noise * share + floor)
-            centre, scale = f32(mean), f32(1 / np.sqrt(variance + floor))
-            for i in range(first - np.uint64(1), stop):
-                value[i] = (value[i] - centre) * scale if weight[i] > 0 else f32(0)

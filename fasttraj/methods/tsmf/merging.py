@@ -11,23 +11,26 @@ from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
 def merge_pieces(
     pieces: Pieces,
     floors: NDArray[np.float64],
-    prices: NDArray[np.float64],
-    shared: NDArray[np.bool_],
+    states: NDArray[np.int8],
+    shared_costs: NDArray[np.float64],
+    other_costs: NDArray[np.float64],
 ) -> NDArray[np.float64]:
     """The nats that the cut at each edge saves; NaN where it is merged away, and at a run's ends.
 
-    A cut stays if it saves its price. `shared` marks the edges between states.
+    A cut stays if it saves its cost: the run's `shared_costs` between two states, or `other_costs`.
     """
     count = len(pieces)
-    savings, lengths = scratch((2, count), np.float64)
+    savings, lengths, prices = scratch((3, count), np.float64)
     before, after = scratch((2, count), np.int32)
     keys, items = scratch(3 * count, np.float64), scratch(3 * count, np.int32)
     _merge(
         pieces.offsets,
         pieces.sums,
         floors,
+        states,
+        shared_costs,
+        other_costs,
         prices,
-        shared,
         before,
         after,
         lengths,
@@ -43,8 +46,10 @@ def _merge(
     offsets: In[np.int64],
     sums: In2d[np.float64],
     run_floors: In2d[np.float64],
-    prices: In[np.float64],
-    shared: In[np.bool_],
+    states: In[np.int8],
+    shared_costs: In[np.float64],
+    other_costs: In[np.float64],
+    prices: Out[np.float64],
     before: Out[np.int32],
     after: Out[np.int32],
     lengths: Out[np.float64],
@@ -61,18 +66,18 @@ def _merge(
             continue
 
         # A stretch of one state goes whole if all its cuts together would not pay for one.
-        start, apart, cheapest = first, 0.0, np.inf
+        start, apart = first, 0.0
         for edge in range(first + 1, last + 1):
             lengths[edge - 1] = description_length(sums, floors, edge - 1, edge)
             apart += lengths[edge - 1]
-            if edge < last and not shared[edge]:
-                cheapest = min(cheapest, prices[edge])
+            if edge < last and states[edge] == states[edge - 1]:
+                prices[edge] = other_costs[run]
                 continue
             if edge - start > 1:
                 whole = description_length(sums, floors, start, edge)
-                if whole - apart < cheapest:
+                if whole - apart < other_costs[run]:
                     after[start], before[edge], lengths[start] = edge, start, whole
-            start, apart, cheapest = edge, 0.0, np.inf
+            start, apart, prices[edge] = edge, 0.0, shared_costs[run]
 
         # Weigh the cuts from `edge` up to `stop`: at first all, then the two beside each merge.
         count, edge, stop = 0, after[first], last

@@ -8,6 +8,9 @@ from fasttraj.methods.tsmf.cells import Cells
 from fasttraj.methods.tsmf.channels import Channels, weight_row
 from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
 
+# Only a score below this can be a cut.
+THRESHOLD = 0.9
+
 f32 = np.float32
 
 
@@ -63,32 +66,46 @@ def _correlate(
 
 
 def choose_candidates(
-    cells: Cells, scores: NDArray[np.float32], threshold: float, spacing_ns: NDArray[np.int64]
+    cells: Cells, scores: NDArray[np.float32], spacing_ns: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
     """Whether a cut may follow each cell: the dips of the score, lowest first, kept apart."""
     blocked, chosen = np.zeros((2, len(cells)), bool)
-    keys, items = scratch(len(cells), np.float64), scratch(len(cells), np.int32)
-    _choose(cells.offsets, cells.time, scores, threshold, spacing_ns, keys, items, blocked, chosen)
+    dips, items = scratch((2, len(cells) + 1), np.int32)
+    keys = scratch(len(cells), np.float64)
+    _choose(cells.offsets, cells.time, scores, spacing_ns, dips, keys, items, blocked, chosen)
     return chosen
 
 
 @kernel
 def _choose(
     offsets: In[np.int64],
-    time: In[np.int64],
+    times: In[np.int64],
     scores: In[np.float32],
-    threshold: float,
-    spacing_ns: In[np.int64],
+    spacing_ns: In[np.float64],
+    dips: Out[np.int32],
     keys: Out[np.float64],
     items: Out[np.int32],
     blocked: Out[np.bool_],
     chosen: Out[np.bool_],
 ) -> None:
+    for i in range(len(scores) - 2):
+        r = scores[i + 1]  # a NaN beside it is no obstacle
+        chosen[i + 1] = (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])
     for run in range(len(offsets) - 1):
         a, b = offsets[run], offsets[run + 1]
-        r, count = scores[a:b], np.uint64(0)
-        for i in range(len(r) - 2):
-            keys[count], items[count] = r[i + 1], i + 1
-            is_dip = (not r[i + 1] >= r[i]) & (not r[i + 1] > r[i + 2])  # NaN is no obstacle
-            count += np.uint64(is_dip & (r[i + 1] < threshold))
-        select_cuts(time[a:b], keys, items, np.int64(count), spacing_ns[run], blocked[a:b], chosen[a:b])
+        time, is_dip, spacing = times[a:b], chosen[a:b], np.int64(spacing_ns[run])
+        found = np.uint64(0)
+        for i in range(len(time)):
+            dips[found] = i
+            found += np.uint64(is_dip[i])
+        # Dips compete only within a cluster, so each has a heap of its own and a lone one needs none.
+        count = 0
+        for k in range(np.int64(found)):
+            dip = dips[k]
+            crowded = k + 1 < found and time[dips[k + 1]] - time[dip] < spacing
+            if crowded or count:
+                keys[count], items[count], is_dip[dip] = scores[a + dip], dip, False
+                count += 1
+                if not crowded:
+                    select_cuts(time, keys, items, count, spacing, blocked[a:b], is_dip)
+                    count = 0

@@ -8,10 +8,7 @@ from numpy.typing import NDArray
 
 from fasttraj.methods.tsmf.cells import Cells
 from fasttraj.methods.tsmf.channels import Channels, weight_row
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
-
-# A cell this many times longer than the run's mean holds a loss of signal.
-_DROPOUT = 3.0
+from fasttraj.runtime.jit import In, In2d, Out2d, inline, kernel, scratch
 
 
 @dataclass(frozen=True)
@@ -26,8 +23,6 @@ class Pieces:
 
     The values are standardised and each run starts afresh, so differences lose little precision.
     """
-    dropout: NDArray[np.float64]
-    """The logarithm of how far a cell beside the edge exceeds the usual, or 0."""
 
     def __len__(self) -> int:
         return len(self.cell)
@@ -38,62 +33,37 @@ def make_pieces(
 ) -> Pieces:
     candidates[cells.offsets[:-1]] = candidates[cells.offsets[1:] - 1] = True
     cell = np.flatnonzero(candidates)
-    offsets, dropout = np.empty_like(cells.offsets), scratch(len(cell), np.float64)
     sums = scratch((len(cell), 3 * len(importance)), np.float64)
-    _add_up(
-        cells.offsets,
-        cells.time,
-        channels.values,
-        channels.weights,
-        importance,
-        cell,
-        offsets,
-        sums,
-        dropout,
-    )
-    return Pieces(offsets, cell, sums, dropout)
+    offsets = cell.searchsorted(cells.offsets)
+    _add_up(channels.values, channels.weights, importance, candidates, cell, offsets, sums)
+    return Pieces(offsets, cell, sums)
 
 
 @kernel
 def _add_up(
-    runs: In[np.int64],
-    time: In[np.int64],
     values: In2d[np.float32],
     weights: In2d[np.float32],
     importance: In[np.float64],
+    is_edge: In[np.bool_],
     cell: In[np.int64],
-    offsets: Out[np.int64],
+    offsets: In[np.int64],
     sums: Out2d[np.float64],
-    dropout: Out[np.float64],
 ) -> None:
-    edge = 0
-    for run in range(len(runs) - 1):
-        offsets[run], first, last = edge, runs[run], runs[run + 1] - 1
-        usual = _DROPOUT * time[last] / max(last - first, 1)
-        while edge < len(cell) and cell[edge] <= last:
-            at, dropout[edge] = cell[edge], 0.0
-            if first < at < last:
-                longest = max(time[at] - time[at - 1], time[at + 1] - time[at])
-                if longest > usual:
-                    dropout[edge] = math.log(longest / usual)
-            edge += 1
-    offsets[len(runs) - 1] = edge
-
     for channel in range(len(values)):
         value, weight, scale = values[channel], weights[weight_row(channel)], importance[channel]
         column = np.uint64(3 * channel)
-        for run in range(len(runs) - 1):
+        for run in range(len(offsets) - 1):
             total = linear = square = 0.0
             row = np.uint64(offsets[run])
             # Every cell is stored and the row advances at an edge, which needs no branch.
-            for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+            for i in range(np.uint64(cell[row]), np.uint64(cell[offsets[run + 1] - 1] + 1)):
                 w, v = scale * weight[i], np.float64(value[i])
                 total += w
                 linear += w * v
                 square += w * v * v
                 sums[row, column], sums[row, column + np.uint64(1)] = total, linear
                 sums[row, column + np.uint64(2)] = square
-                row += np.uint64(np.uint64(cell[row]) == i)
+                row += np.uint64(is_edge[i])
 
 
 @inline

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.channels import OWN, SPEED, TURN
+from fasttraj.methods.tsmf.channels import OWN, SPEED
 from fasttraj.methods.tsmf.pieces import Pieces, gaussian
 from fasttraj.methods.tsmf.viterbi import decode
 from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
@@ -17,14 +17,13 @@ def share_states(
     pieces: Pieces,
     floors: NDArray[np.float64],
     leads: NDArray[np.int64],
-    switches: NDArray[np.float64],
-    turn_in_split: float,
+    switch_costs: NDArray[np.float64],
     balance: float,
 ) -> NDArray[np.int8]:
     """The state, 0 or 1, of the piece that starts at each edge.
 
-    `leads` is the channel that first tells each run's states apart, and `switches` the cost of
-    changing state at each edge.
+    `leads` is the channel that first tells each run's states apart, and `switch_costs` each run's
+    cost of changing state.
     """
     states, costs = np.zeros(len(pieces), np.int8), scratch((len(pieces), 2), np.float64)
     totals = np.empty((2, pieces.sums.shape[1]))
@@ -33,8 +32,7 @@ def share_states(
         pieces.sums,
         floors,
         leads,
-        switches,
-        turn_in_split,
+        switch_costs,
         balance,
         totals,
         costs,
@@ -49,8 +47,7 @@ def _share(
     sums: In2d[np.float64],
     floors: In2d[np.float64],
     leads: In[np.int64],
-    switches: In[np.float64],
-    turn_in_split: float,
+    switch_costs: In[np.float64],
     balance: float,
     totals: Out2d[np.float64],
     costs: Out2d[np.float64],
@@ -61,11 +58,9 @@ def _share(
         first, last = np.uint64(offsets[run]), np.uint64(offsets[run + 1] - 1)
         if last - first < 2:
             continue
-        lead, turn = 3 * leads[run] + 1, 3 * TURN + 1
-        against = turn_in_split if leads[run] == SPEED else 0.0
+        lead = 3 * leads[run] + 1
         for i in range(first, last):
-            level = sums[i + one, lead] - sums[i, lead]
-            states[i] = level > against * (sums[i + one, turn] - sums[i, turn])
+            states[i] = sums[i + one, lead] > sums[i, lead]  # above the run's mean
         for _ in range(_ROUNDS):
             _add_up_states(sums, states, first, last, totals)
             if min(totals[0, 0], totals[1, 0]) <= 1e-9:
@@ -88,7 +83,7 @@ def _share(
                 for c in range(sums.shape[1]):
                     after += totals[0, c] * sums[i + one, c]
                 costs[i, 0], costs[i, 1], before = 0.0, after - before, after
-            decode(costs, switches, offsets[run], offsets[run + 1] - 1, 2, states)
+            decode(costs, switch_costs[run], offsets[run], offsets[run + 1] - 1, 2, states)
 
 
 @inline

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fasttraj.runtime.jit import In, Out, Out2d, inline
+from fasttraj.runtime.jit import Out, Out2d, inline
 
 
 @inline
 def decode(
     costs: Out2d[np.float64],
-    switches: In[np.float64],
+    switch_cost: float,
     first: int,
     stop: int,
     count: int,
@@ -16,7 +16,7 @@ def decode(
 ) -> None:
     """Fill `states[first:stop]`, given the cost of each item in each of `count` states.
 
-    `switches` is the cost of entering each item in a new state. `costs` is overwritten with the
+    `costs` is overwritten with the
     excess of the best path to each state, which is all that the way back needs.
     """
     best = 0
@@ -24,7 +24,7 @@ def decode(
         least = np.inf
         for state in range(count):
             if i > np.uint64(first):
-                costs[i, state] += min(costs[i - np.uint64(1), state], switches[i])
+                costs[i, state] += min(costs[i - np.uint64(1), state], switch_cost)
             best = state if costs[i, state] < least else best
             least = min(least, costs[i, state])
         for state in range(count):
@@ -32,5 +32,5 @@ def decode(
         states[i] = best
     for j in range(stop - 1, first, -1):
         i, before = np.uint64(j), np.uint64(j - 1)
-        stays = costs[before, np.uint64(states[i])] <= switches[i]
+        stays = costs[before, np.uint64(states[i])] <= switch_cost
         states[before] = states[i] if stays else states[before]
