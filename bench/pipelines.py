@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+import fasttraj as ft
 from bench.data import real_points
 
 BLOCK = 10_000_000
@@ -38,7 +39,8 @@ _MEASURED = """
 import re, time, fasttraj as ft
 start = time.perf_counter()
 {}
-print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+seconds = time.perf_counter() - start
+print(seconds, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
@@ -74,12 +76,20 @@ def write_input(layout: str, folder: Path, points: int) -> None:
         pq.write_table(one, folder / "000.parquet")
 
 
+def warm_up() -> None:
+    """Compile, so that no case pays for it."""
+    sample = real_points(200_000).sort_by("time")
+    ft.summarize(ft.segment(sample))
+    ft.AtypicalDetector().fit_classify(sample)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--points", type=int, default=100_000_000)
     parser.add_argument("--folder", type=Path, help="keep the inputs here, for further runs")
     args = parser.parse_args()
+    warm_up()
     print("| Case | Points | Seconds | Million points/s | Peak memory, GB |\n|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory(dir=args.folder) as scratch:
         for case in args.cases or CASES:

@@ -15,9 +15,10 @@ from fasttraj.atypical import AtypicalDetector
 from fasttraj.errors import InputError
 from fasttraj.methods import DEFAULT, Method, as_method
 from fasttraj.options import Duration, names
-from fasttraj.pipeline.jobs import Answer, Classify, Job, Segment, Summarize
+from fasttraj.pipeline.jobs import Classify, Job, Segment, Summarize
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
 from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.tables.arrays import is_text
 from fasttraj.tables.columns import ColumnKeywords, Columns, find_columns
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.tally import Tally
@@ -82,7 +83,9 @@ def classify(
 
 def _empty(points: DataFrame) -> pa.Table:
     # Some versions of PySpark must be told the zone, and the others assume this one.
-    zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+    zone: dict[str, Any] = (
+        {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+    )
     return pa.Table.from_batches([], to_arrow_schema(points.schema, **zone))
 
 
@@ -101,20 +104,20 @@ def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
     return columns
 
 
-def _result(answer: Answer) -> pa.Table:
-    return answer.rows if answer.points is None else answer.points
-
-
 def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
     max_points = check_max_points("max_points", max_points)
     empty, id = _empty(points), job.columns.id
+    if job.columns.time_unit is not None and is_text(empty[job.columns.time].type):
+        # Only its values would show that this text holds numbers.
+        position = empty.column_names.index(job.columns.time)
+        empty = empty.set_column(position, job.columns.time, pa.nulls(0, pa.float64()))
     answer = job(empty)  # mistakes in the call show here, on the driver
     passed_through = [] if answer.points is None else points.schema.fields
     used = points.columns if passed_through else job.needed(empty)
     # Spark has no dictionary type.
     added = pa.schema(
         (field.name, field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
-        for field in list(_result(answer).schema)[len(passed_through) :]
+        for field in list(answer.table.schema)[len(passed_through) :]
     )
     schema = StructType([*passed_through, *from_arrow_schema(added, prefer_timestamp_ntz=True)])
 
@@ -123,7 +126,7 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
         tally = Tally()
         for answer in map(job, whole_trajectories(tables, id, max_points)):
             tally += answer.tally
-            yield from _cast_last(_result(answer), added).to_batches()
+            yield from _cast_last(answer.table, added).to_batches()
         if tally.unusable:
             log.warning("%s in this partition, using %s", tally, job.columns)
 

@@ -103,6 +103,12 @@ class TestLocal:
             "start_time",
         )
 
+    def test_numbers_as_text_stay_numbers(self, spark, on_spark, points):
+        seconds = pa.array([f"{5 * row}.5" for row in range(len(points))])
+        segmented = ft.segment(points.set_column(1, "time", seconds), "gap", time_unit="s")
+        summary = on_spark.summarize(spark.createDataFrame(segmented), time_unit="s")
+        same_rows(summary, ft.summarize(segmented, time_unit="s"), "start_time")
+
     def test_one_trajectory_and_none(self, spark, on_spark, points):
         one = points[:500].drop_columns("trajectory_id")
         frame = spark.createDataFrame(one).repartition(3)

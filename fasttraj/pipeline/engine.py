@@ -18,6 +18,7 @@ from fasttraj.pipeline.spill import (
     ROW,
     Shelf,
     decoded,
+    encoded,
     in_row_order,
     numbered,
     partitioned,
@@ -105,12 +106,12 @@ class Engine:
                 self.progress(done, total)
                 yield replace(answer, points=None, rows=None)
 
-            for table in in_row_order(rows, PART_ROWS):
-                yield Answer(rows=table.cast(blank.rows.schema))
+            if blank.rows is not None:
+                for table in in_row_order(rows, PART_ROWS, PART_BYTES):
+                    yield Answer(rows=encoded(table, blank.rows.schema))
             if blank.points is not None:
-                for table in _side_by_side(
-                    self._counted(parts_again, total), in_row_order(new_columns, PART_ROWS)
-                ):
+                results = in_row_order(new_columns, PART_ROWS, PART_BYTES)
+                for table in _side_by_side(self._counted(parts_again, total), results):
                     yield Answer(points=table)
 
 

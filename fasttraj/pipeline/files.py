@@ -124,22 +124,17 @@ def _settings(
 def _write(
     engine: Engine, job: Job, points_path: PathLike | None, rows_path: PathLike | None
 ) -> tuple[Tally, int, int]:
-    blank = job(engine.source.empty)
+    blank, own = job(engine.source.empty), engine.source.schema  # mistakes in the call show here
 
     def write(answers: Iterator[Answer]) -> tuple[Tally, int, int]:
-        tally, trajectories, found = Tally(), 0, 0
+        tally, trajectories, found, rows = Tally(), 0, 0, None
         with ExitStack() as stack:
             # The rows are finished first and named last, so neither file appears without the other.
             if rows_path:
                 draft = stack.enter_context(atomic_path(rows_path))
             if points_path:
-                own = engine.source.schema
-                schema = pa.schema([*own, *list(blank.points.schema)[len(own) :]], own.metadata)
+                schema = pa.schema([*own, *list(blank.table.schema)[len(own) :]], own.metadata)
                 points = stack.enter_context(io.open_writer(points_path, schema, **job.keywords))
-            if rows_path:
-                rows = stack.enter_context(
-                    io.open_writer(draft, blank.rows.schema, spreadsheet_safe=True)
-                )
             for answer in answers:
                 tally += answer.tally
                 trajectories += answer.trajectories
@@ -147,7 +142,13 @@ def _write(
                 if answer.points:
                     points.write(answer.points)
                 if answer.rows:
+                    # Opened late, as only real rows show which type times that were text take.
+                    rows = rows or stack.enter_context(
+                        io.open_writer(draft, answer.rows.schema, spreadsheet_safe=True)
+                    )
                     rows.write(answer.rows)
+            if rows_path and rows is None:
+                io.write(blank.rows, draft)
             tally.report(job.columns)
         return tally, trajectories, found
 

@@ -40,6 +40,11 @@ class Answer:
     found: int = 0
     """Segments, or atypical trajectories."""
 
+    @property
+    def table(self) -> pa.Table:
+        """The points, or the rows of a job that gives no points."""
+        return self.rows if self.points is None else self.points
+
 
 @dataclass(frozen=True)
 class Job:

@@ -18,7 +18,7 @@ from fasttraj.tables.arrays import is_text, plain
 from fasttraj.tables.columns import Columns, find_columns, find_position
 from fasttraj.tables.dates import WrittenTimes, is_time_of_day
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.notation import NOTATION_KEY, spells_numbers, time_notation
+from fasttraj.tables.notation import NOTATION_KEY, notations, spells_numbers, time_notation
 
 PART_ROWS = 1 << 20
 PART_BYTES = 1 << 26
@@ -94,13 +94,18 @@ class Source:
         if name is None:
             return
         first = plain(Frame(self.head[0]).column(name))
-        if not is_text(first.type) or spells_numbers(first) or is_time_of_day(first):
+        if not is_text(first.type) or is_time_of_day(first):
             return
-        forms = (WrittenTimes(plain(part[name]), name).form for part in self._read_again())
-        order, kind = functools.reduce(operator.and_, forms).settle(name, self.columns.date_order)
-        self.columns = dataclasses.replace(self.columns, date_order=order)
+        texts = (plain(part[name]) for part in self._read_again())
+        if spells_numbers(first):
+            notation = "int" if all("int" in notations(text) for text in texts) else "float"
+        else:
+            form = functools.reduce(operator.and_, (WrittenTimes(t, name).form for t in texts))
+            order, kind = form.settle(name, self.columns.date_order)
+            self.columns = dataclasses.replace(self.columns, date_order=order)
+            notation = time_notation(order, kind)
         position = self.schema.get_field_index(name)
-        field = self.schema.field(name).with_metadata({NOTATION_KEY: time_notation(order, kind)})
+        field = self.schema.field(name).with_metadata({NOTATION_KEY: notation})
         self._schema_for_work = self.schema.set(position, field)
 
 

@@ -5,7 +5,7 @@ their row number; a slot is then small enough to deal with in memory.
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -30,6 +30,7 @@ class Shelf:
 
     def __init__(self, file: IO[bytes]) -> None:
         self.sizes = np.zeros(SLOTS, np.int64)
+        self.nbytes = 0
         self._file = file
         self._batches: list[list[int]] = [[] for _ in range(SLOTS)]
         self._count = 0
@@ -44,6 +45,7 @@ class Shelf:
         edges = np.append(slots.searchsorted(np.arange(SLOTS, dtype=np.uint8)), len(slots))
         sizes = np.diff(edges)
         self.sizes += sizes
+        self.nbytes += table.nbytes
         self._writer = self._writer or pa.ipc.new_file(self._file, table.schema)
         table = table.combine_chunks()
         for slot in np.flatnonzero(sizes):
@@ -111,6 +113,14 @@ def decoded(table: pa.Table, names: Iterable[str]) -> pa.Table:
     return table
 
 
+def encoded(table: pa.Table, like: pa.Schema) -> pa.Table:
+    """The reverse of `decoded`."""
+    for position, field in enumerate(like):
+        if pa.types.is_dictionary(field.type) or field.type == pa.string_view():
+            table = table.set_column(position, field, table[position].cast(field.type))
+    return table
+
+
 def partitioned(
     tables: Iterable[pa.Table],
     id: str | None,
@@ -118,7 +128,7 @@ def partitioned(
     part_rows: int,
     max_points: int,
     depth: int = 0,
-) -> Iterator[pa.Table]:
+) -> Generator[pa.Table, None, None]:
     """Numbered rows, in tables of whole trajectories whose own rows stay in order.
 
     A slot that is too large is dealt out again, by the next byte of the hash.
@@ -163,9 +173,10 @@ def shelve_by_row(shelf: Shelf, table: pa.Table, rows: NDArray[np.int64], total:
     shelf.add(numbered(table, rows), (rows // -(-total // SLOTS)).astype(np.uint8))
 
 
-def in_row_order(shelf: Shelf, part_rows: int) -> Iterator[pa.Table]:
+def in_row_order(shelf: Shelf, rows: int, size: int) -> Iterator[pa.Table]:
     """What `shelve_by_row` added. Results under one row keep their order."""
-    for span in shelf.spans(part_rows):
+    rows_in_size = size * int(shelf.sizes.sum()) // max(1, shelf.nbytes)  # lines make wide rows
+    for span in shelf.spans(max(1, min(rows, rows_in_size))):
         table = pa.Table.from_batches(shelf.read(*span))
         yield table.drop_columns(ROW).take(from_numpy(_order(row_numbers(table))))
 

@@ -42,10 +42,10 @@ def segment_batches(
         tally = Tally()
         for answer in job.over(whole_trajectories(tables, found.id, max_points)):
             tally += answer.tally
-            yield from answer.points.to_batches()
+            yield from answer.table.to_batches()
         tally.report(found)
 
-    return pa.RecordBatchReader.from_batches(job(empty).points.schema, segmented())
+    return pa.RecordBatchReader.from_batches(job(empty).table.schema, segmented())
 
 
 def _opened(batches: Any) -> tuple[pa.Schema, Iterator[pa.Table]]:

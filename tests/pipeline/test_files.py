@@ -135,12 +135,28 @@ def test_text_comes_back_as_it_was_written(order, small_parts, tmp_path):
 
 
 @pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"])
-def test_text_times_in_parquet_are_read_one_way(form, order, small_parts):
+def test_text_times_in_parquet_are_read_one_way(form, large, order, request):
+    if large:
+        request.getfixturevalue("small_parts")
     points = untidy()
     days = pa.array(np.where(np.arange(len(points)) >= 2200, 14, 1) * 86400, pa.duration("s"))
     times = pc.add(points["time"].cast(pa.timestamp("s", "UTC")), days)
     check_segment_files(ORDERS[order](replaced(points, "time", pc.strftime(times, form))))
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_numbers_as_text_in_parquet_take_one_type(order, points, small_parts):
+    seconds = [*map(str, range(len(points) - 1)), "3000.5"]
+    check_segment_files(ORDERS[order](replaced(points, "time", pa.array(seconds))), time_unit="s")
+
+
+@pytest.mark.parametrize("inputs", ["in", "in/*"])
+def test_an_output_beside_the_inputs_is_not_read_as_one(inputs, points, small_parts, tmp_path):
+    (tmp_path / "in").mkdir()
+    pq.write_table(shuffled(points), "in/points.parquet")
+    assert ft.segment_files(inputs, "in/out.parquet", "gap").tally.rows == len(points)
 
 
 def test_x_and_y_are_in_doubt_only_if_all_rows_fit_degrees(points, small_parts):
