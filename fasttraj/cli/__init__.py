@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from fasttraj import __version__
 from fasttraj.cli import console, flags
@@ -38,12 +39,20 @@ _BY_SIGNAL = 128
 _SIGPIPE = 13  # not in `signal` on Windows
 
 
+class _Help(argparse.RawDescriptionHelpFormatter):
+    """The usage line has only what is required, as the flags are listed below it."""
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: Any = None) -> None:
+        required = [action for action in actions if action.required or not action.option_strings]
+        super().add_usage(usage, required, [], prefix)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fasttraj",
         description=_DESCRIPTION,
         epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        formatter_class=_Help,
     )
     parser.add_argument("--version", action="version", version=f"fasttraj {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -57,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
             help=summary,
             description=summary,
             epilog=examples,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=_Help,
         )
         module.add_arguments(command)
         command.add_argument("-q", "--quiet", action="store_true", help="print only errors")

@@ -29,14 +29,16 @@ def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
     )
     for name, help in _COLUMNS.items():
         group.add_argument(f"--{name}", metavar="COLUMN", help=help)
-    group.add_argument("--time-unit", help="of numeric time: s, ms, us, ns, or seconds per frame")
+    group.add_argument(
+        "--time-unit", metavar="UNIT", help="of numeric time: s, ms, us, ns, or seconds per frame"
+    )
     group.add_argument(
         "--date-order",
         choices=("dmy", "mdy", "ymd"),
         help="where dates like 01/02/2024 leave doubt",
     )
-    parser.add_argument("--encoding", help="of text files (default: utf-8)")
-    parser.add_argument("--threads", type=int, help="default: all cores")
+    parser.add_argument("--encoding", metavar="NAME", help="of text files (default: utf-8)")
+    parser.add_argument("--threads", metavar="N", type=int, help="default: all cores")
 
 
 def column_keywords(args: Namespace) -> dict[str, Any]:

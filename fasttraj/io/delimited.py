@@ -5,8 +5,8 @@ import csv
 import functools
 import io
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import IO
 
 import pyarrow as pa
@@ -16,9 +16,9 @@ import pyarrow.csv
 from fasttraj.errors import InputError
 from fasttraj.io.layout import find_layout, split_rows
 from fasttraj.io.sources import File, blaming, opened
-from fasttraj.tables.arrays import from_strings, matches, value_bytes
+from fasttraj.tables.arrays import from_strings, has_byte, matches
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 21
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
 _MOST_LINES_IN_A_CELL = 1000
@@ -73,32 +73,41 @@ class TextFile:
                     quotes += pieces[-1].count(b'"')
                 yield b"".join(pieces)
 
-    def parse(self, block: bytes) -> pa.Table:
-        """The block's rows as text, with null for an empty cell."""
-        with self._blamed():
-            try:
-                table = self._split(self._tidied(block) if self.layout.padded else block)
-            except pa.ArrowInvalid:
-                table = self._split(self._tidied(block))
-            if b'"' in block:
-                self._refuse_swallowed_rows(table)
-            return self._without_filler(table)
+    def parse(self, block: bytes, names: Collection[str] | None = None) -> pa.Table:
+        """The block's rows as text, with null for an empty cell; only in `names`, if given."""
+        types = dict.fromkeys(names or self.names, pa.string())
+        table = self.parse_as(block, types)
+        if table is None:
+            with self._blamed():
+                table = self._split(self._tidied(block), types)
+        return table
 
-    def _split(self, block: bytes) -> pa.Table:
-        return pyarrow.csv.read_csv(
+    def parse_as(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table | None:
+        """The block's rows in these types, if it is clean enough for Arrow to take as it is."""
+        with self._blamed(), suppress(pa.ArrowInvalid):
+            return None if self.layout.padded else self._split(block, types)
+        return None
+
+    def _split(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table:
+        has_quotes = b'"' in block
+        table = pyarrow.csv.read_csv(
             pa.BufferReader(block or b"\n"),
             pyarrow.csv.ReadOptions(
                 column_names=self.names, use_threads=False, block_size=len(block) + 2
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=self.layout.separator, newlines_in_values=b'"' in block
+                delimiter=self.layout.separator, newlines_in_values=has_quotes
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(self.names, pa.string()),
+                column_types=types,
+                include_columns=list(types),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         )
+        if has_quotes:
+            self._refuse_swallowed_rows(table)
+        return self._without_filler(table)
 
     def _tidied(self, block: bytes) -> bytes:
         """The block without the padding, blank lines and comments that Arrow does not take."""
@@ -125,7 +134,7 @@ class TextFile:
         cell = rf"[^\r\n{separator}]*"
         row = rf"[\r\n]({cell}{separator}){{{min(len(self.names) - 1, 500)}}}"
         for column in table.columns:
-            if any((value_bytes(chunk)[1] <= ord("\r")).any() for chunk in column.chunks):
+            if column.type == pa.string() and has_byte(column, "\r\n"):
                 for value in column.filter(matches(column, row)).to_pylist():
                     if re.search(rf"\d{separator}[-+]?\d", value):
                         raise InputError(
@@ -137,8 +146,15 @@ class TextFile:
         """Without rows of bare separators, and the headers of files that were joined together."""
         if all(column.null_count for column in table.columns):
             table = table.filter(functools.reduce(pc.or_, map(pc.is_valid, table.columns)))
-        header = [(i, name) for i, name in enumerate(self.layout.header) if name][-2:]
-        tests = (pc.is_in(table.column(i), value_set=from_strings([name])) for i, name in header)
+        header = dict(zip(self.names, self.layout.header, strict=False))
+        header = {name: header[name] for name in table.column_names if header.get(name)}
+        if any(table[name].type != pa.string() for name in header):
+            return table
+        # The last two are enough, and the first may have come with a byte-order mark.
+        tests = (
+            pc.is_in(table[name], value_set=from_strings([header[name]]))
+            for name in list(header)[-2:]
+        )
         if header and pc.any(first := next(tests)).as_py():
             table = table.filter(pc.invert(functools.reduce(pc.and_, tests, first)))
         return table

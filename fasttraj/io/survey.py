@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,7 @@ from fasttraj.errors import InputError
 from fasttraj.io.delimited import TextFile
 from fasttraj.io.parts import Part, aligned_names, map_ahead
 from fasttraj.io.sources import File, blaming
-from fasttraj.tables.arrays import head, matches, scalar, trimmed, value_bytes
+from fasttraj.tables.arrays import from_numpy, has_byte, head, matches, value_bytes
 from fasttraj.tables.columns import find_time
 from fasttraj.tables.dates import TimeForm, WrittenTimes, is_time_of_day
 from fasttraj.tables.frames import Frame
@@ -35,6 +36,7 @@ from fasttraj.tables.notation import (
 from fasttraj.tables.times import find_date
 
 _TEXT = frozenset(["text"])
+_COORDINATES = ("degrees", "planar")
 
 
 @dataclass(frozen=True)
@@ -76,10 +78,9 @@ def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _evidence(text: pa.ChunkedArray, name: str, role: str | None) -> _Evidence:
-    if role in ("degrees", "planar"):
+    if role in _COORDINATES:
         # Coordinates have to be numbers, so a later value that is not one fails when it is read.
-        has_comma = any((value_bytes(chunk)[1] == ord(",")).any() for chunk in text.chunks)
-        found = notations(text if has_comma else head(text)) - {"int", "bool"}
+        found = notations(text if has_byte(text, ",") else head(text)) - {"int", "bool"}
         return _Evidence(found | {"comma", GROUPED} if "float" in found else found)
     if role == "time" and not spells_numbers(text):
         return _Evidence(times=WrittenTimes(text, name).form)
@@ -95,15 +96,14 @@ def _lossy_notations(text: pa.ChunkedArray, found: frozenset[str]) -> frozenset[
     """Those that would spoil a code: by dropping the zeros of 007, or the end of a long number."""
     if not found & {"int", "float", "comma"}:
         return frozenset()
-    if pc.min(text).as_py() < "!":
-        text = trimmed(text)
-    zeros = pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "-0"))
-    zeros = text.filter(pc.and_(zeros, pc.greater(pc.binary_length(text), scalar(1))))
-    if pc.any(matches(zeros, "^-?0[0-9xX]")).as_py():
+    offsets, data = value_bytes(text.combine_chunks())
+    sizes, first = np.diff(offsets), data.take(offsets[:-1], mode="clip")
+    # Padding and signs come before the digit 0 in ASCII.
+    suspects = text.filter(from_numpy((sizes > 15) | ((sizes > 1) & (first <= ord("0")))))
+    if pc.any(matches(suspects, r"^\s*-?0[0-9xX]")).as_py():
         return ANY - _TEXT
-    long = text.filter(pc.greater(pc.binary_length(text), scalar(15)))
-    digits = pc.any(pc.ascii_is_decimal(pc.ascii_ltrim(long, "-"))).as_py()
-    return frozenset(["float", "comma"] if digits else [])
+    is_long = pc.any(matches(suspects, r"^\s*-?\d{16,}\s*$")).as_py()
+    return frozenset(["float", "comma"] if is_long else [])
 
 
 def _notation(
@@ -112,6 +112,8 @@ def _notation(
     found = evidence.notations
     if found == ANY and role == "time":
         return time_notation(*(evidence.times or TimeForm()).settle(name, order))
+    if found == ANY and role in _COORDINATES:
+        return "float"
     if found == ANY or (evidence.times and evidence.times.zoned):
         found = _TEXT
     if GROUPED in found and not decimal_commas and role != "degrees":
@@ -141,14 +143,19 @@ def text_parts(
     samples = (text.parse(block) for text in texts for block in text.blocks())
     roles = _roles(next(filter(len, samples), None) or texts[0].parse(b""), given)
 
-    def examine(task: tuple[TextFile, bytes]) -> tuple[TextFile, pa.Table, dict[str, _Evidence]]:
-        text, block = task
-        table = text.parse(block)
-        with blaming(text.file):
-            return text, table, {n: _evidence(table[n], n, roles.get(n)) for n in text.names}
-
     evidence = {name: _Evidence() for text in texts for name in text.names}
     kept: dict[TextFile, list[pa.Table]] = {text: [] for text in texts}
+
+    def examine(task: tuple[TextFile, bytes]) -> tuple[TextFile, pa.Table, dict[str, _Evidence]]:
+        text, block = task
+        names = [name for name in text.names if evidence[name].notations != _TEXT]
+        # Without quotes there is no decimal comma here, which is all that coordinates could show.
+        if keep_bytes < 0 and text.layout.separator == "," and b'"' not in block:
+            names = [name for name in names if roles.get(name) not in _COORDINATES]
+        table = text.parse(block, names if keep_bytes < 0 else None)
+        with blaming(text.file):
+            return text, table, {n: _evidence(table[n], n, roles.get(n)) for n in names}
+
     for text, table, found in map_ahead(examine, blocks):
         evidence |= {name: evidence[name] & each for name, each in found.items()}
         keep_bytes -= table.nbytes
@@ -183,9 +190,22 @@ def _part(
         for name in text.names
     )
 
+    types = dict(zip(schema.names, schema.types, strict=True))
+    is_clean = True  # so far: Arrow's own conversion is quicker, and fails on all that is unusual
+
     def typed(block: bytes | pa.Table) -> pa.Table:
-        table = text.parse(block) if isinstance(block, bytes) else block
-        columns = [table[n] if verbatim else read_as(table[n], chosen[n], n) for n in text.names]
+        nonlocal is_clean
+        table = block
+        if isinstance(block, bytes):
+            table = text.parse_as(block, types) if is_clean else None
+            if table is None:
+                is_clean, table = False, text.parse(block)
+        columns = [
+            read_as(column, chosen[name], name)
+            if column.type == pa.string() and not verbatim
+            else column
+            for name, column in zip(text.names, table.columns, strict=True)
+        ]
         return pa.Table.from_arrays(columns, schema=schema)
 
     def blocks() -> Iterator[bytes | pa.Table]:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from fasttraj.errors import InputError
 from fasttraj.tables.arrays import (
     from_strings,
+    has_byte,
     is_text,
     matches,
     nan_as_null,
@@ -94,9 +95,8 @@ class TextWriter:
         if self._safe:
             formula = pc.and_not(matches(text, _FORMULA), matches(text, _NUMBER))
             text = pc.if_else(formula, _joined("'", text), text)
-        offsets, data = value_bytes(text)
-        content, special = data[offsets[0] : offsets[-1]].tobytes(), f'"\r\n{self._separator}'
-        if any(byte in content for byte in special.encode()):
+        special = f'"\r\n{self._separator}'
+        if has_byte(text, special):
             quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
             text = pc.if_else(matches(text, f"[{special}]"), quoted, text)
         return text

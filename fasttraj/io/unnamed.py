@@ -5,14 +5,12 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError
 from fasttraj.tables.arrays import floats, require_numbers, scalar, to_numpy
 from fasttraj.tables.columns import find_id, find_position, find_time
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.mixing import first_mixed_row
 from fasttraj.tables.names import usual_names
 from fasttraj.tables.times import NO_TIME, read_clock
 
@@ -57,6 +55,8 @@ def _lacks_id(frame: Frame, given: Mapping[str, Any]) -> bool:
 
 
 def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
+    from fasttraj.tables.mixing import refuse_mixed_tracks  # it loads numba
+
     # Only the order of times and the ratios of distances matter here, not their units.
     given = {"time_unit": "s", **given}
     if not usual_names(frame.names, "lon") and "lon" not in given:
@@ -69,5 +69,8 @@ def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
         x, y = (floats(require_numbers(frame.column(axis), axis)) for axis in map(str, axes))
     except InputError:  # whoever uses the table will be told
         return False
-    usable = (time != NO_TIME) & np.isfinite(x) & (abs(y) <= (90 if geographic else 1e15))
-    return first_mixed_row(time[usable], x[usable], y[usable], bool(geographic)) is not None
+    try:
+        refuse_mixed_tracks(time, x, y, bool(geographic))
+    except InputError:
+        return True
+    return False

@@ -208,6 +208,8 @@ def as_frame(points: Any) -> Frame:
         return _GeoFrame(points) if has_geometry else _PandasFrame(points)
     if polars and isinstance(points, polars.DataFrame):
         return _PolarsFrame(points)
+    if isinstance(points, pa.RecordBatchReader):  # read directly, its errors keep their type
+        return Frame(points.read_all())
     if hasattr(points, "__arrow_c_stream__") or isinstance(points, pa.RecordBatch):
         return Frame(pa.table(points))
     mend = "Give a pyarrow, pandas or polars table, or an Arrow stream"

@@ -61,8 +61,9 @@ SAME = {
 
 
 @pytest.mark.parametrize("form", SAME)
-def test_every_way_of_saving_reads_alike(saved, form):
+def test_every_way_of_saving_reads_alike(saved, small_blocks, form):
     assert values(ft.read(saved(SAME[form]))) == VALUES
+    assert values(scan(saved(SAME[form])).read_all()) == VALUES
 
 
 def test_compressed(saved):

@@ -75,7 +75,7 @@ def test_a_damaged_length(saved, tmp_path):
     "name",
     ["a.csv", "a.csv.gz", "a.zip", "a.gpx", "a.plt", "a.geoparquet", "a.arrow", "a.arrows"],
 )
-def test_damaged_files(saved, tmp_path, name):
+def test_damaged_files(saved, tmp_path, small_blocks, name):
     rng, contents, outcomes = random.Random(0), originals(name, tmp_path), set()
     for _ in range(ROUNDS * (4 if name == "a.csv" else 1)):
         path, table = saved(damaged(rng.choice(contents), rng), name), None
@@ -85,5 +85,6 @@ def test_damaged_files(saved, tmp_path, name):
         outcomes.add(table is None)
         if table is not None:
             as_written = ft.segment(scan(path, verbatim=True), "gap")
+            assert scan(path).read_all().schema == ft.read(path).schema
             assert as_written["segment_id"] == table["segment_id"]
     assert True in outcomes
