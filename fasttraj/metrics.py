@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.tables.codes import Codes
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tables.grouping import encode
 from fasttraj.tables.tracks import Batch, Tracks
 
 # What `track_sums` adds up for each trajectory. Every score is a ratio of their totals.
@@ -79,9 +79,9 @@ def track_sums(
     label_name = label or truth
     if label_name is None:
         raise InputError("Name the column of labels with label=, or of true segments with truth=.")
-    found_codes, _ = encode(found, "segment")
-    label_codes, _ = encode(tracks.frame.column(label_name), label_name)
-    true_codes = encode(tracks.frame.column(truth), truth)[0] if truth else label_codes
+    found_codes = Codes(found, "segment", tracks.threads)
+    label_codes = Codes(tracks.frame.column(label_name), label_name, tracks.threads)
+    true_codes = Codes(tracks.frame.column(truth), truth, tracks.threads) if truth else label_codes
     sums = np.zeros((len(tracks), POINTS + 1))
 
     def score_batch(batch: Batch) -> None:

@@ -11,7 +11,7 @@ from fasttraj.methods import DEFAULT, as_method
 from fasttraj.methods.base import Method
 from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import split_at_gaps
-from fasttraj.runtime.threads import batches, map_threads
+from fasttraj.runtime.threads import BATCH_POINTS, batches, map_threads
 from fasttraj.tables.arrays import from_strings
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.results import RowColumns
@@ -64,7 +64,7 @@ def segment_columns(
         # A batch is larger than usual when one track is; then its runs are shared out again.
         parts = map_threads(
             lambda span: _cut_runs(batch, runs[span[0] : span[1] + 1], method, own, details),
-            batches(runs, len(batch) if len(batch) < 1 << 18 else None),
+            batches(runs) if len(batch) > 2 * BATCH_POINTS else [(0, len(runs) - 1)],
             max(1, round(tracks.threads * len(batch) / max(1, len(tracks.frame)))),
         )
         per_segment, per_point = (concatenated(each) for each in zip(*parts, strict=True))

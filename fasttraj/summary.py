@@ -54,7 +54,7 @@ def summary_table(
     max_gap, keep = check_max_gap("max_gap", max_gap), names("keep", keep)
     kept = {name: frame.column(name) for name in keep if name not in (id_name, segment)}
     kept |= {name: frame.column(name) for name in SEGMENT_DETAILS if name in frame.names}
-    codes = Codes(frame.column(segment), segment)
+    codes = Codes(frame.column(segment), segment, tracks.threads)
     found = concatenated(
         tracks.map(lambda batch: _measure(batch, codes[batch.rows], max_gap), order_ties=bool(keep))
     )

@@ -7,6 +7,7 @@ import numpy as np
 from fasttraj.motion.geodesy import flat_step, is_flat_step, step
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel
+from fasttraj.tables.ordering import comes_first
 
 
 @kernel
@@ -35,7 +36,7 @@ def merge_ties(
                 time[fix] = (previous - origin) * ns_per_tick
                 x[fix], y[fix], point[fix] = xs[i], ys[i], i
                 fix += one
-            elif xs[i] < x[fix - one] or (xs[i] == x[fix - one] and ys[i] < y[fix - one]):
+            elif comes_first(xs[i], ys[i], x[fix - one], y[fix - one]):
                 x[fix - one], y[fix - one] = xs[i], ys[i]
     offsets[len(runs) - 1] = fix
 

@@ -20,7 +20,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 # Large enough to hide Python's overhead, small enough that a batch's arrays stay in cache.
-BATCH_POINTS = 1 << 16
+BATCH_POINTS = 1 << 17
 
 
 def thread_count(threads: int | None) -> int:
@@ -40,6 +40,11 @@ def map_threads(
         return [work(task) for task in tasks]
     with ThreadPoolExecutor(min(threads, len(tasks)), "fasttraj") as pool:
         return list(pool.map(work, tasks))
+
+
+def batch_points(total: int, threads: int) -> int:
+    """Smaller batches for a smaller input, so that their workspace stays a fraction of it."""
+    return min(BATCH_POINTS, max(total // (10 * threads), 1 << 14))
 
 
 def batches(offsets: NDArray[np.int64], points: int | None = None) -> list[tuple[int, int]]:

@@ -2,18 +2,22 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.tables.grouping import encode
-from fasttraj.tables.tracks import Rows
+from fasttraj.tables.encoding import chunked, encode
+from fasttraj.tables.tracks import Numbers, Rows
 
 
 class Codes:
     """A column that batches read by row: equal values get equal codes, and null gets -1."""
 
-    def __init__(self, column: pa.ChunkedArray | pa.Array, name: str) -> None:
-        column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-        self._codes = encode(column, name)[0]
+    def __init__(self, column: pa.ChunkedArray | pa.Array, name: str, threads: int) -> None:
+        self._codes: Numbers | NDArray[np.int32]
+        if column.type == pa.int32() and (pc.min(column).as_py() or 0) >= 0:  # as `segment` writes
+            self._codes = Numbers(chunked(column), pa.int32(), -1)
+        else:
+            self._codes = encode(column, name, threads)[0]
 
     def __getitem__(self, rows: Rows) -> NDArray[np.int32]:
         return self._codes[rows]

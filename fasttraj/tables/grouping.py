@@ -1,15 +1,21 @@
 """Bringing together the rows that share an id."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError
 from fasttraj.runtime.jit import In, Out, kernel, scratch
-from fasttraj.tables.arrays import null_where, plain, take, to_numpy
+from fasttraj.runtime.threads import map_threads
+from fasttraj.tables.encoding import Runs, encode_runs
+from fasttraj.tables.encoding import changes as changes
+from fasttraj.tables.encoding import encode as encode
+
+Reader = Callable[[slice], NDArray[Any]]
+"""Gives a stretch of a column whose values are eight bytes wide."""
 
 
 @dataclass(frozen=True)
@@ -17,55 +23,65 @@ class Groups:
     """Groups in order of first appearance. Rows with a null id are in none."""
 
     offsets: NDArray[np.int64]
-    order: NDArray[np.int64] | None
+    order: NDArray[np.int64] | None = None
     """Row numbers, group by group; None if the rows stand that way already."""
 
     def first_rows(self) -> NDArray[np.int64]:
         return self.offsets[:-1] if self.order is None else self.order[self.offsets[:-1]]
 
 
-def encode(column: pa.ChunkedArray, name: str) -> tuple[NDArray[np.int32], pa.Array]:
-    """A code for each row (-1 for null or NaN), and the distinct values that they point to."""
-    column = plain(column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column]))
-    if not len(column) or pa.types.is_null(column.type):
-        return np.full(len(column), -1, np.int32), pa.nulls(0, column.type)
-    if pa.types.is_floating(column.type):
-        column = null_where(column, pc.is_nan(column))
-    try:
-        encoded = pc.dictionary_encode(column).combine_chunks()
-    except pa.ArrowNotImplementedError:
-        raise InputError(f"Column {name!r} holds {column.type}; use numbers or text.") from None
-    return to_numpy(encoded.indices, pa.int32(), -1), encoded.dictionary
+def group_rows(
+    ids: pa.ChunkedArray, name: str, columns: Sequence[Reader], threads: int
+) -> tuple[Groups, Sequence[Reader]]:
+    """The groups, and the columns in group order: themselves if the rows are grouped already."""
+    blocks, distinct = encode_runs(ids, name, threads)
+    if (starts := _group_starts(blocks)) is not None:
+        return Groups(np.append(starts, len(ids))), columns
+
+    codes = [runs.row_codes() for runs in blocks]
+    offsets = np.zeros(len(distinct) + 1, np.int64)
+    for block in codes:
+        _count(block, offsets[1:])
+    offsets = offsets.cumsum()
+
+    # Reading in order and writing to each group's cursor is kinder to the cache than gathering.
+    def regroup(read: Reader) -> NDArray[Any]:
+        grouped, cursors = scratch(int(offsets[-1]), np.int64), offsets[:-1].copy()
+        for runs, block in zip(blocks, codes, strict=True):
+            values = read(slice(runs.first_row, runs.first_row + runs.rows))
+            _deal(block, values.view(np.int64), cursors, grouped)
+        return grouped.view(values.dtype)
+
+    readers = [lambda rows: np.arange(rows.start, rows.stop), *columns]
+    order, *grouped = map_threads(regroup, readers, threads if len(blocks) > 1 else 1)
+    return Groups(offsets, order), [values.__getitem__ for values in grouped]
 
 
-def changes(column: pa.ChunkedArray) -> NDArray[np.int64]:
-    """Row 0, and every row whose value may differ from the row before."""
-    column = plain(column)
-    differs = to_numpy(pc.not_equal(column[1:], column[:-1]), pa.uint8(), 1)
-    return np.concatenate(([0], np.flatnonzero(differs) + 1))[: len(column)]
+def _group_starts(blocks: list[Runs]) -> NDArray[np.int64] | None:
+    """Codes are given out as ids appear, so the rows are grouped exactly if they never fall."""
+    starts, latest = [], -1
+    for runs in blocks:
+        steps = np.diff(runs.codes, prepend=np.int32(latest))
+        if len(steps) and (steps.min() < 0 or runs.codes[0] < 0):
+            return None
+        new = np.flatnonzero(steps)
+        starts.append(runs.first_row + (new if runs.starts is None else runs.starts[new]))
+        latest += len(new)
+    return np.concatenate(starts)
 
 
 @kernel
-def _counting_sort(codes: In[np.int32], offsets: Out[np.int64], order: Out[np.int64]) -> None:
-    """`offsets` comes as zeros, two longer than the number of codes."""
-    for code in codes:
-        if code >= 0:
-            offsets[code + 2] += 1
-    for group in range(2, len(offsets)):
-        offsets[group] += offsets[group - 1]
+def _count(codes: In[np.int32], counts: Out[np.int64]) -> None:
     for row in range(len(codes)):
         if codes[row] >= 0:
-            order[offsets[codes[row] + 1]] = row
-            offsets[codes[row] + 1] += 1
+            counts[codes[row]] += 1
 
 
-def group_rows(ids: pa.ChunkedArray, name: str, threads: int) -> Groups:
-    if not ids.null_count and not pa.types.is_nested(ids.type):
-        starts = changes(ids)
-        codes, distinct = encode(take(ids, starts), name)
-        if len(distinct) == len(starts):
-            return Groups(np.append(starts, len(ids)), None)
-    codes, distinct = encode(ids, name)
-    offsets, order = np.zeros(len(distinct) + 2, np.int64), scratch(len(ids), np.int64)
-    _counting_sort(codes, offsets, order)
-    return Groups(offsets[:-1], order[: offsets[-1]])
+@kernel
+def _deal(
+    codes: In[np.int32], values: In[np.int64], cursors: Out[np.int64], grouped: Out[np.int64]
+) -> None:
+    for row in range(len(codes)):
+        if codes[row] >= 0:
+            grouped[np.uint64(cursors[codes[row]])] = values[row]
+            cursors[codes[row]] += 1

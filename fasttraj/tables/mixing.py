@@ -3,6 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fasttraj.errors import InputError
+from fasttraj.tables.ordering import is_valid_position
+from fasttraj.tables.times import NO_TIME
+
 _NEIGHBOURS = 16
 _SAMPLE = 20_000
 _STEPS_APART = 10
@@ -10,7 +14,22 @@ _STEPS_APART = 10
 _REACH_DEGREES = (0.002, 0.02)
 
 
-def first_mixed_row(
+def refuse_mixed_tracks(
+    time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
+) -> None:
+    if (time[1:] > time[:-1]).all():
+        return
+    rows = np.flatnonzero(is_valid_position(x, y, geographic) & (time != NO_TIME))
+    mixed = _first_mixed_row(time[rows], x[rows], y[rows], geographic)
+    if mixed is not None:
+        raise InputError(
+            f"Found no id column, and at row {rows[mixed]:,} the time jumps back or repeats at a "
+            "distant position, as it does when tracks are mixed. Name the column that tells them "
+            "apart with id=, or give id=None if this is one trajectory."
+        )
+
+
+def _first_mixed_row(
     time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
 ) -> int | None:
     """The first of these usable rows whose time jumps back or repeats at a distant position."""

@@ -1,5 +1,7 @@
 """Kernels that keep a batch's usable points and put each track in time order."""
 
+from typing import Any
+
 import numpy as np
 
 from fasttraj.runtime.jit import In, Out, inline, kernel
@@ -9,7 +11,7 @@ MAX_PLANAR = 1e15
 
 
 @inline
-def is_valid_position(x: float, y: float, geographic: bool) -> bool:
+def is_valid_position(x: Any, y: Any, geographic: bool) -> Any:
     """NaN fails. Longitude may run from -180 to 180 or from 0 to 360."""
     low_x, high_x, high_y = (
         (-180.0, 360.0, 90.0) if geographic else (-MAX_PLANAR, MAX_PLANAR, MAX_PLANAR)
@@ -44,10 +46,16 @@ def _steps_back(before: int, after: int, allow_ties: bool) -> bool:
 
 
 @inline
+def comes_first(x: float, y: float, other_x: float, other_y: float) -> bool:
+    """The order of points that share a time."""
+    return x < other_x or (x == other_x and y < other_y)
+
+
+@inline
 def _precedes(time: In[np.int64], x: In[np.float64], y: In[np.float64], a: int, b: int) -> bool:
     if time[a] != time[b]:
         return time[a] < time[b]
-    return x[a] < x[b] or (x[a] == x[b] and y[a] < y[b])
+    return comes_first(x[a], y[a], x[b], y[b])
 
 
 @kernel

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.runtime.jit import scratch
+from fasttraj.runtime.threads import BATCH_POINTS, map_threads
 from fasttraj.tables.arrays import from_numpy
 from fasttraj.tables.tracks import Batch, Tracks
 
@@ -18,6 +19,7 @@ class RowColumns:
     def __init__(self, tracks: Tracks) -> None:
         self._tracks = tracks
         self._values: dict[str, NDArray[Any]] = {}
+        self._nullable: set[str] = set()
         self._filled: list[Any] = []
         self._lock = threading.Lock()
 
@@ -30,22 +32,25 @@ class RowColumns:
                     self._values[name] = scratch(len(self._tracks.frame), values.dtype)
         for name, values in columns.items():
             self._values[name][batch.rows] = values
+            if values.dtype.kind == "f" or (values.dtype.kind == "i" and values.min(initial=0) < 0):
+                self._nullable.add(name)
 
     def finish(self) -> dict[str, pa.Array]:
-        usable = None
+        rows, usable = len(self._tracks.frame), None
         if self._tracks.tally.unusable:
-            usable = np.zeros(len(self._tracks.frame), bool)
-            for rows in self._filled:
-                usable[rows] = True
-        return {name: _with_nulls(values, usable) for name, values in self._values.items()}
+            usable = np.zeros(rows, bool)
+            for filled in self._filled:
+                usable[filled] = True
 
+        def with_nulls(name: str) -> pa.Array:
+            values, valid = self._values[name], usable
+            if usable is not None:
+                values[~usable] = 0  # never hand out uninitialised memory
+            if name in self._nullable:
+                known = values == values if values.dtype.kind == "f" else values >= 0
+                valid = known if usable is None else known & usable
+            return from_numpy(values, valid)
 
-def _with_nulls(values: NDArray[Any], usable: NDArray[np.bool_] | None) -> pa.Array:
-    if usable is not None:
-        values[~usable] = 0
-    valid = usable
-    if values.dtype.kind == "f" or (values.dtype.kind == "i" and values.min(initial=0) < 0):
-        valid = values == values if values.dtype.kind == "f" else values >= 0
-        if usable is not None:
-            valid &= usable
-    return from_numpy(values, valid)
+        names = list(self._values)
+        threads = self._tracks.threads if rows > BATCH_POINTS else 1
+        return dict(zip(names, map_threads(with_nulls, names, threads), strict=True))

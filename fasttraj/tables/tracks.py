@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import scratch
-from fasttraj.runtime.threads import batches, map_threads, thread_count
+from fasttraj.runtime.threads import batch_points, batches, map_threads, thread_count
 from fasttraj.tables.arrays import require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
 from fasttraj.tables.frames import as_frame
-from fasttraj.tables.grouping import Groups, group_rows
-from fasttraj.tables.mixing import first_mixed_row
-from fasttraj.tables.ordering import MAX_PLANAR, is_tidy, tidy
+from fasttraj.tables.grouping import Groups, Reader, group_rows
+from fasttraj.tables.mixing import refuse_mixed_tracks
+from fasttraj.tables.ordering import is_tidy, tidy
 from fasttraj.tables.tally import Tally
 from fasttraj.tables.times import NO_TIME, read_clock
 
@@ -69,14 +69,18 @@ class Numbers:
         self._column, self._as = column, (kind, null)
         self._whole: NDArray[Any] | None = None
         self._lock = threading.Lock()
+        if column.num_chunks == 1 and column.type == kind and not column.null_count:
+            self._whole = to_numpy(column, kind, null)
 
     def __getitem__(self, rows: Rows) -> NDArray[Any]:
+        if self._whole is not None:
+            return self._whole[rows]
         if isinstance(rows, slice):
             return to_numpy(self._column.slice(rows.start, rows.stop - rows.start), *self._as)
         if not len(rows):
             return self[0:0]
         low, high = int(rows.min()), int(rows.max()) + 1
-        if self._whole is None and high - low <= 4 * len(rows):
+        if high - low <= 4 * len(rows):
             return self[low:high].take(rows - low)
         with self._lock:
             if self._whole is None:
@@ -98,16 +102,22 @@ class Tracks:
         self.threads = thread_count(threads)
         self.frame = frame = as_frame(points)
         self.columns = columns = find_columns(frame, keywords, needs_time=needs_time)
-        self._x, self._y = self.numbers(columns.x), self.numbers(columns.y)
+        x, y = self.numbers(columns.x), self.numbers(columns.y)
         self.clock = read_clock(frame, columns.time, keywords) if columns.time else None
-        self._time = Numbers(self.clock.ticks, pa.int64(), NO_TIME) if self.clock else None
+        time = [Numbers(self.clock.ticks, pa.int64(), NO_TIME)] if self.clock else []
+        self._grouped: Sequence[Reader] = [each.__getitem__ for each in (x, y, *time)]
         if columns.id is not None:
             self._ids = frame.column(columns.id)
-            self.groups = group_rows(self._ids, columns.id, self.threads)
+            self.groups, self._grouped = group_rows(
+                self._ids, columns.id, self._grouped, self.threads
+            )
         else:
-            self.groups = Groups(np.array([0, len(frame)] if len(frame) else [0]), None)
-            if "id" not in keywords and self.clock:
-                self._refuse_mixed_tracks()
+            self.groups = Groups(np.array([0, len(frame)] if len(frame) else [0]))
+            if "id" not in keywords and time:
+                everything = slice(0, len(frame))
+                refuse_mixed_tracks(
+                    time[0][everything], x[everything], y[everything], columns.geographic
+                )
         if len(frame) > MAX_TRACK_POINTS and np.diff(self.groups.offsets).max() > MAX_TRACK_POINTS:
             raise InputError(f"A trajectory has over {MAX_TRACK_POINTS:,} points. Split it first.")
         self.tally = Tally()
@@ -139,7 +149,9 @@ class Tracks:
                 tallies.append(tally)
             return work(batch)
 
-        results = map_threads(load_and_work, batches(self.groups.offsets), self.threads)
+        offsets = self.groups.offsets
+        size = batch_points(int(offsets[-1]), self.threads)
+        results = map_threads(load_and_work, batches(offsets, size), self.threads)
         rows = len(self.frame)
         self.tally = sum(tallies, Tally(rows, no_id=rows - int(self.groups.offsets[-1])))
         return results
@@ -150,13 +162,12 @@ class Tracks:
 
     def _load(self, first: int, last: int, order_ties: bool) -> tuple[Batch, Tally | None]:
         offsets = self.groups.offsets[first : last + 1]
-        rows: Rows = slice(int(offsets[0]), int(offsets[-1]))
-        if self.groups.order is not None:
-            rows = self.groups.order[rows]
+        stretch = slice(int(offsets[0]), int(offsets[-1]))
+        rows: Rows = stretch if self.groups.order is None else self.groups.order[stretch]
         offsets, tracks, tally = offsets - offsets[0], np.arange(first, last), None
-        x, y, geographic = self._x[rows], self._y[rows], self.columns.geographic
-        timed = self._time is not None
-        time = self._time[rows] if self._time is not None else np.zeros(len(x), np.int64)
+        x, y, *times = (read(stretch) for read in self._grouped)
+        geographic, timed = self.columns.geographic, bool(times)
+        time = times[0] if timed else np.zeros(len(x), np.int64)
         if not is_tidy(time, x, y, offsets, geographic, not (order_ties and timed)):
             kept = scratch(len(x), np.int64)
             tidy(time, x, y, offsets, geographic, timed, kept, scratch(len(x), np.int64))
@@ -179,20 +190,3 @@ class Tracks:
             is_longitude = (abs(y) > 90) & (y >= -180) & (y <= 360) & (y != _AIS_NO_LATITUDE)
             swapped = int(np.count_nonzero(is_longitude & (abs(x) <= 90)))
         return Tally(0, 0, no_time, len(time) - usable - no_time, swapped)
-
-    def _refuse_mixed_tracks(self) -> None:
-        assert self._time is not None
-        everything = slice(0, len(self.frame))
-        time = self._time[everything]
-        if (time[1:] > time[:-1]).all():
-            return
-        x, y, geographic = self._x[everything], self._y[everything], self.columns.geographic
-        usable = (abs(x) <= MAX_PLANAR) & (abs(y) <= (90 if geographic else MAX_PLANAR))
-        rows = np.flatnonzero(usable & (time != NO_TIME))
-        mixed = first_mixed_row(time[rows], x[rows], y[rows], geographic)
-        if mixed is not None:
-            raise InputError(
-                f"Found no id column, and at row {rows[mixed]:,} the time jumps back or repeats at "
-                "a distant position, as it does when tracks are mixed. Name the column that tells "
-                "them apart with id=, or give id=None if this is one trajectory."
-            )

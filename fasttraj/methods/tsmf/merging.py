@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.heap import drop_top, push
 from fasttraj.methods.tsmf.pieces import Pieces, description_length
 from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
 
@@ -22,7 +21,6 @@ def merge_pieces(
     count = len(pieces)
     savings, lengths, prices = scratch((3, count), np.float64)
     before, after = scratch((2, count), np.int32)
-    keys, items = scratch(3 * count, np.float64), scratch(3 * count, np.int32)
     _merge(
         pieces.offsets,
         pieces.sums,
@@ -34,8 +32,6 @@ def merge_pieces(
         before,
         after,
         lengths,
-        keys,
-        items,
         savings,
     )
     return savings
@@ -53,8 +49,6 @@ def _merge(
     before: Out[np.int32],
     after: Out[np.int32],
     lengths: Out[np.float64],
-    keys: Out[np.float64],
-    items: Out[np.int32],
     savings: Out[np.float64],
 ) -> None:
     """Edges form a linked list, and `lengths` is of the segment that starts at each."""
@@ -79,21 +73,21 @@ def _merge(
                     after[start], before[edge], lengths[start] = edge, start, whole
             start, apart, prices[edge] = edge, 0.0, shared_costs[run]
 
-        # Weigh the cuts from `edge` up to `stop`: at first all, then the two beside each merge.
-        count, edge, stop = 0, after[first], last
-        while True:
-            while edge < stop:
-                whole = description_length(sums, floors, before[edge], after[edge])
-                savings[edge] = whole - lengths[before[edge]] - lengths[edge]
-                if savings[edge] < prices[edge]:
-                    count = push(keys, items, count, savings[edge] - prices[edge], edge)
-                edge = after[edge]
-            if not count:
-                break
-            key, cut = keys[0], items[0]
-            count = drop_top(keys, items, count)
-            if key == savings[cut] - prices[cut]:  # or else it has been weighed again since
-                left, right = before[cut], after[cut]
-                lengths[left] += lengths[cut] + savings[cut]
-                savings[cut], after[left], before[right] = np.nan, right, left
-                edge, stop = right if left == first else left, min(right + 1, last)
+        # Merge at the first cut that does not pay and falls short by no less than the next one.
+        # That follows the cheapest-first order where it matters, between neighbours, in linear time.
+        edge = stale = after[first]
+        stop = last
+        while edge < last:
+            while stale < stop:  # at first every cut, then the two beside each merge
+                whole = description_length(sums, floors, before[stale], after[stale])
+                savings[stale] = whole - lengths[before[stale]] - lengths[stale]
+                stale = after[stale]
+            left, right = before[edge], after[edge]
+            margin = savings[edge] - prices[edge]
+            if margin >= 0 or margin > savings[right] - prices[right]:  # NaN at the run's end
+                edge = right
+                continue
+            lengths[left] += lengths[edge] + savings[edge]
+            savings[edge], after[left], before[right] = np.nan, right, left
+            stale, stop = right if left == first else left, min(right + 1, last)
+            edge = stale if before[stale] == first else before[stale]

@@ -1,0 +1,169 @@
+"""Columns of ids or labels as small whole numbers.
+
+Such columns mostly come in runs, and comparing neighbours is far cheaper than hashing every row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError
+from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
+from fasttraj.runtime.threads import map_threads
+from fasttraj.tables.arrays import from_numpy, null_where, plain, to_numpy
+
+_BLOCK_ROWS = 1 << 18
+_PROBE_ROWS = 1 << 11
+_STRIDE = 64
+
+
+class Runs(NamedTuple):
+    """A block of rows as runs of one value. Neighbouring runs may have the same value."""
+
+    first_row: int
+    rows: int
+    starts: NDArray[np.int64] | None
+    """Where each run starts in the block; None if every row is taken as a run."""
+    codes: NDArray[np.int32]
+    """Each run's position among the distinct values; -1 for null or NaN."""
+
+    def row_codes(self) -> NDArray[np.int32]:
+        if self.starts is None:
+            return self.codes
+        return self.codes.repeat(np.diff(self.starts, append=self.rows))
+
+
+def encode_runs(column: pa.ChunkedArray, name: str, threads: int) -> tuple[list[Runs], pa.Array]:
+    """The column's runs, and its distinct values in order of first appearance."""
+    if pa.types.is_nested(column.type):
+        raise InputError(f"Column {name!r} holds {column.type}; use numbers or text.")
+    blocks = map_threads(
+        lambda first: _encode_block(column.slice(first, _BLOCK_ROWS), first),
+        range(0, max(len(column), 1), _BLOCK_ROWS),
+        threads,
+    )
+    if len(blocks) == 1:
+        return [blocks[0][0]], blocks[0][1]
+    shared, distinct = _hash(pa.chunked_array([values for _, values in blocks]))
+    own = np.split(shared, np.cumsum([len(values) for _, values in blocks]))
+
+    def renumber(block: int) -> Runs:
+        runs = blocks[block][0]
+        return runs._replace(codes=np.append(own[block], np.int32(-1)).take(runs.codes))
+
+    is_heavy = sum(len(runs.codes) for runs, _ in blocks) > _BLOCK_ROWS
+    return map_threads(renumber, range(len(blocks)), threads if is_heavy else 1), distinct
+
+
+def chunked(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def encode(
+    column: pa.ChunkedArray | pa.Array, name: str, threads: int = 1
+) -> tuple[NDArray[np.int32], pa.Array]:
+    """A code for each row (-1 for null or NaN), and the distinct values that they point to."""
+    blocks, distinct = encode_runs(chunked(column), name, threads)
+    codes = scratch(len(column), np.int32)
+
+    def fill(runs: Runs) -> None:
+        codes[runs.first_row : runs.first_row + runs.rows] = runs.row_codes()
+
+    map_threads(fill, blocks, threads)
+    return codes, distinct
+
+
+def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Array]:
+    rows, starts = len(block), None
+    if rows > _PROBE_ROWS and 4 * len(changes(block[:_PROBE_ROWS])) < _PROBE_ROWS:
+        heads = [(chunk, _chunk_changes(chunk)) for chunk in block.chunks if len(chunk)]
+        firsts = np.cumsum([0, *(len(chunk) for chunk, _ in heads)])
+        starts = np.concatenate([at + first for (_, at), first in zip(heads, firsts, strict=False)])
+        block = pa.chunked_array([plain(_values_at(chunk, at)) for chunk, at in heads])
+    codes, distinct = _hash(block)
+    return Runs(first_row, rows, starts, codes), distinct
+
+
+def _values_at(chunk: pa.Array, rows: NDArray[np.int64]) -> pa.Array:
+    if chunk.type != pa.string_view():
+        return chunk.take(from_numpy(rows))
+    # Arrow cannot take from string views, but they are plain 16-byte records.
+    validity, views, *text = chunk.buffers()
+    records = pa.Array.from_buffers(
+        pa.binary(16), len(chunk), [validity, views], offset=chunk.offset
+    )
+    return pa.Array.from_buffers(
+        chunk.type, len(rows), [*records.take(from_numpy(rows)).buffers(), *text]
+    )
+
+
+def _hash(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
+    column = plain(column)
+    if not len(column) or pa.types.is_null(column.type):
+        return np.full(len(column), -1, np.int32), pa.nulls(0, column.type)
+    if pa.types.is_floating(column.type):
+        column = null_where(column, pc.is_nan(column))
+    encoded = pc.dictionary_encode(column)
+    indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks])
+    return to_numpy(indices, pa.int32(), -1), encoded.chunks[-1].dictionary
+
+
+def changes(column: pa.ChunkedArray) -> NDArray[np.int64]:
+    """Row 0, and every row whose value may differ from the row before."""
+    return _differing(plain(column))
+
+
+def _differing(column: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
+    if pa.types.is_null(column.type):
+        return np.arange(len(column))
+    same = pc.fill_null(pc.equal(column[1:], column[:-1]), from_numpy(np.zeros(1, bool))[0])
+    rows = to_numpy(pc.indices_nonzero(pc.invert(same)), pa.int64(), 0) if len(same) else ()
+    return np.concatenate(([-1], rows)).astype(np.int64)[: len(column)] + 1
+
+
+def _chunk_changes(chunk: pa.Array) -> NDArray[np.int64]:
+    if pa.types.is_dictionary(chunk.type):
+        return _differing(chunk.indices)
+    if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:
+        return _differing(chunk)
+    _, offsets, text = chunk.buffers()
+    width = np.dtype(np.int32 if chunk.type == pa.string() else np.int64)
+    ends = np.frombuffer(offsets, width, len(chunk) + 1, chunk.offset * width.itemsize)
+    rows = scratch(len(chunk), np.int64)
+    count = _text_changes(ends.astype(np.int64, copy=False), np.frombuffer(text, np.uint8), rows)
+    return rows[:count].copy()
+
+
+@inline
+def _all_equal(offsets: In[np.int64], text: In[np.uint8]) -> bool:
+    """Strings of one length are all equal if their text equals itself shifted by that length."""
+    length, unlike = offsets[1] - offsets[0], 0
+    for i in range(len(offsets) - 1):
+        unlike |= (offsets[i + 1] - offsets[i]) ^ length
+    if unlike:
+        return False
+    early, late = text[offsets[0] : offsets[len(offsets) - 2]], text[offsets[1] :]
+    bits = np.uint8(0)
+    for i in range(len(early)):
+        bits = np.uint8(bits | (early[i] ^ late[i]))
+    return bits == 0
+
+
+@kernel
+def _text_changes(offsets: In[np.int64], text: In[np.uint8], rows: Out[np.int64]) -> int:
+    """Arrow compares strings one by one; this passes over `_STRIDE` equal ones at a time."""
+    rows[0], count, row, stride = 0, 1, 0, _STRIDE
+    while row < len(rows) - 1:
+        stride = min(stride, len(rows) - 1 - row)
+        if _all_equal(offsets[row : row + stride + 2], text):
+            row, stride = row + stride, min(2 * stride, _STRIDE)
+        elif stride > 1:
+            stride //= 4 if stride >= 4 else 2
+        else:
+            row, stride = row + 1, 16
+            rows[count] = row
+            count += 1
+    return count
