@@ -1,0 +1,40 @@
+"""A million points, from a segmented table to a file."""
+
+import functools
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import fasttraj as ft
+from bench.data import real_points
+from fasttraj import plot, synthetic
+
+POINTS = 1_000_000
+SHAPES = {
+    "real": lambda: real_points(POINTS),
+    "one track": lambda: synthetic.tracks(1, POINTS),
+    "scattered": lambda: real_points(POINTS).set_column(
+        2, "lon", pa.array(np.random.default_rng(0).uniform(0, 50, POINTS))
+    ),
+    "one-point tracks": lambda: real_points(POINTS).set_column(
+        0, "trajectory_id", pa.array(np.arange(POINTS))
+    ),
+}
+
+
+@functools.cache
+def segmented(shape):
+    return ft.segment(SHAPES[shape](), details=True)
+
+
+@pytest.mark.benchmark(group="plot a million points")
+@pytest.mark.parametrize("ending", ["png", "svg", "html"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_plot(benchmark, tmp_path, shape, ending):
+    def draw(points, path):
+        return plot.save_map(points, path) if ending == "html" else plot.segments(points).save(path)
+
+    path = tmp_path / f"picture.{ending}"
+    benchmark.pedantic(draw, (segmented(shape), path))
+    benchmark.extra_info["megabytes"] = path.stat().st_size / 1e6

@@ -1,0 +1,117 @@
+"""A map of segments above one trajectory's speed and change score."""
+
+import re
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from fasttraj.plot.drawing import (
+    AS_WRITTEN,
+    Picture,
+    add_legend,
+    as_map,
+    draw,
+    label,
+    new_picture,
+    tidy,
+)
+from fasttraj.plot.lines import Floats, Lines, Segmented, broken, texts
+from fasttraj.point_features import features
+from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.tables.arrays import floats, from_numpy, take
+from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tables.tracks import Tracks
+
+_UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 0.0}
+# Lines that cross the map more often than this take long to draw and show less than their points.
+_MOST_CROSSINGS = 30_000
+
+
+def segments(
+    segmented: Any,
+    *,
+    trajectory: object = None,
+    colour: str | None = None,
+    segment: str = SEGMENT_ID,
+    **columns: Unpack[ColumnKeywords],
+) -> Picture:
+    """A map above a speed timeline with the cuts, and the change score if there is one.
+
+    `segmented` is what `segment` returns; `details=True` adds the score. `trajectory` is the id to
+    draw. By default it is the one with most points, beside a map of them all. `colour` names a
+    column to colour by: `behaviour` if there is one, and otherwise the segment.
+    """
+    shown = Segmented(segmented, columns, segment, colour, trajectory)
+    tracks, everything = shown.tracks, shown.lines
+    lines = everything[everything.track == np.bincount(everything.track).argmax()]
+    heights = [3.2, 1.3, 0.9] if "change_score" in tracks.frame.names else [3.2, 1.3]
+    picture = new_picture(10, 1.3 * sum(heights))
+    others = np.count_nonzero(np.diff(everything.track))
+    grid = picture.add_gridspec(len(heights), 2 if others else 1, height_ratios=heights)
+    if others:
+        overview = picture.add_subplot(grid[0, 0])
+        _draw_map(overview, tracks, everything, f"All {others + 1:,} trajectories")
+    name = "Trajectory"
+    if tracks.ids is not None:
+        name += f" {label(texts(tracks.ids, lines.track[:1])[0])}"
+    _draw_map(picture.add_subplot(grid[0, -1]), tracks, lines, name)
+    if shown.legend:
+        add_legend(picture, [(Line2D([], [], c=c, lw=3), label(text)) for c, text in shown.legend])
+    _draw_timeline([picture.add_subplot(grid[n, :]) for n in range(1, len(heights))], tracks, lines)
+    picture.align_ylabels()
+    return picture
+
+
+def _draw_map(axes: Axes, tracks: Tracks, lines: Lines, name: str) -> None:
+    columns, count = tracks.columns, int(lines.starts.sum())
+    lines = lines.on_globe() if columns.geographic else lines
+    width, dot = (2, 4) if count < 200 else (0.8, 1.5)
+    ink = np.hypot(np.diff(lines.x), np.diff(lines.y))[lines.joined[1:]].sum()
+    scribble = ink > _MOST_CROSSINGS * max(np.ptp(lines.x), np.ptp(lines.y))
+    style = {"linestyle": "", "marker": ","} if scribble else {"linewidth": width}
+    for colour, points in lines.by_colour():
+        draw(axes, broken(lines.x, points), broken(lines.y, points), color=colour, **style)
+    x, y = lines.x[lines.starts], lines.y[lines.starts]
+    draw(axes, x, y, color="0.15", linestyle="", marker="o", markersize=dot, markeredgewidth=0)
+    as_map(axes, columns.geographic, (columns.x, columns.y))
+    axes.set_title(f"{name}: {count:,} segment{'s' * (count > 1)}", loc="left", **AS_WRITTEN)
+
+
+def _draw_timeline(panels: list[Axes], tracks: Tracks, lines: Lines) -> None:
+    unit = next(name for name, seconds in _UNITS.items() if lines.seconds[-1] >= 3 * seconds)
+    time, speed = lines.seconds / (_UNITS[unit] or 1), _speed(tracks, lines)
+    for colour, points in lines.by_colour():
+        draw(panels[0], broken(time, points), broken(speed, points), color=colour, linewidth=1)
+    panels[0].set_ylabel("speed (m/s)" if tracks.columns.geographic else "speed (units/s)")
+    panels[0].set_ylim(bottom=0)
+    for panel in panels[1:]:
+        draw(panel, time, tracks.numbers("change_score")[lines.row], color="0.3", linewidth=0.7)
+        panel.set_ylabel("change score")
+        panel.sharex(panels[0])
+        panels[0].tick_params(labelbottom=False)
+
+    cuts = time[lines.starts][1:]
+    for panel in panels:
+        tidy(panel)
+        panel.xaxis.grid(False)
+        across = {"transform": panel.get_xaxis_transform(), "color": "0.6", "lw": 0.7, "zorder": 1}
+        draw(panel, cuts.repeat(3), np.tile([0, 1, np.nan], len(cuts)), **across)
+    assert tracks.clock is not None
+    (start,) = texts(tracks.clock.values, lines.row[:1])
+    panels[-1].set_xlabel(f"{unit} since {_without_zero_fraction(start)}")
+
+
+def _without_zero_fraction(time: str) -> str:
+    return re.sub(r"\.0+(?!\d)", "", time)
+
+
+def _speed(tracks: Tracks, lines: Lines) -> Floats:
+    assert tracks.clock is not None
+    x, y = ("lon", "lat") if tracks.columns.geographic else ("x", "y")
+    time = take(tracks.clock.values, lines.row)
+    table = pa.table({"time": time, x: from_numpy(lines.x), y: from_numpy(lines.y)})
+    keywords: dict[str, Any] = {"id": None, x: x, y: y, "time_unit": tracks.columns.time_unit}
+    return floats(features(table, **keywords)["speed_mps"])

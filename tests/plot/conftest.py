@@ -1,0 +1,30 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+
+@pytest.fixture(
+    params=["</script><script>window.ran=1</script>", "$x^$ $$y$$", "{{x}} `${1}` =1+1", "_a"]
+)
+def awkward(request):
+    """Text that a page, a template or a plotting library might act on."""
+    return request.param
+
+
+@pytest.fixture
+def crossing():
+    """Two segments of a track that sails east over the antimeridian."""
+
+    def make(name="boat", mode="sail"):
+        return pa.table(
+            {
+                "trajectory_id": [name] * 40,
+                "time": pa.array(np.arange(40) * 60, pa.timestamp("s")),
+                "lon": (np.linspace(179.9, 180.1, 40) + 180) % 360 - 180,
+                "lat": np.linspace(10, 10.1, 40),
+                "segment_id": np.arange(40) // 20,
+                "behaviour": [mode] * 20 + ["~last"] * 20,
+            }
+        )
+
+    return make

@@ -1,0 +1,149 @@
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+import fasttraj as ft
+from fasttraj import plot
+from fasttraj.atypical.car_park import car_park
+from tests.atypical.tracks import on_earth, table, traffic
+
+
+def drawn(axes, style="-"):
+    """The points of the lines in that style, with NaN at the breaks."""
+    return np.vstack([line.get_xydata() for line in axes.lines if line.get_linestyle() == style])
+
+
+def steps(axes):
+    changes = np.diff(drawn(axes), axis=0)
+    return changes[np.isfinite(changes).all(axis=1)]
+
+
+def words(picture, tmp_path):
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        picture.save(tmp_path / "p.svg")
+    return [each.text for each in ElementTree.parse(tmp_path / "p.svg").findall(".//{*}text")]
+
+
+def test_the_timeline_shows_speed_cuts_and_score(points):
+    segmented = ft.segment(points, details=True)
+    own = ft.features(segmented.filter(pc.field("trajectory_id") == 2))
+    shuffled = segmented.take(np.random.default_rng(0).permutation(len(points)))
+    ground, speed, score = plot.segments(shuffled.to_pandas(), trajectory=2).axes
+
+    segments = len(own["segment_id"].unique())
+    assert ground.get_title("left") == f"Trajectory 2: {segments} segments"
+    assert len(drawn(ground, "None")) == segments
+    *speeds, cuts = speed.lines
+    assert np.isnan(cuts.get_ydata()).sum() == segments - 1 > 0
+    assert max(np.nanmax(line.get_ydata()) for line in speeds) == pc.max(own["speed_mps"]).as_py()
+    np.testing.assert_array_equal(score.lines[0].get_ydata(), own["change_score"].to_numpy())
+
+
+def test_several_tracks_get_an_overview_with_no_line_between_them(points):
+    overview, _, _ = plot.segments(ft.segment(points, ft.Gap(max_gap=None))).axes
+    assert overview.get_title("left") == "All 6 trajectories: 6 segments"
+    assert len(steps(overview)) == len(points) - 6
+
+
+def test_a_line_crosses_the_antimeridian_and_breaks_at_a_gap(crossing):
+    ground = plot.segments(crossing()).axes[0]
+    np.testing.assert_allclose(steps(ground)[:, 0], [0.2 / 39] * 39)
+    late = pa.array(np.arange(40) * 60 + np.arange(40) // 20 * 86400, pa.timestamp("s"))
+    assert len(steps(plot.segments(crossing().set_column(1, "time", late)).axes[0])) == 38
+
+
+def test_rare_and_missing_values_are_grey(crossing):
+    kinds = pa.array([None, *range(11), *[20] * 28])
+    picture = plot.segments(crossing().append_column("kind", kinds), colour="kind")
+    legend = [text.get_text() for text in picture.legends[0].get_texts()]
+    assert legend == [*"012345678", "20", "other"]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time": [0], "lon": [0.0], "lat": [90.0]},
+        {"time": [5, 5, 6], "x": [1e14, 1e14, None], "y": [0, 0, 0]},
+    ],
+)
+def test_degenerate_tracks_draw(columns, tmp_path):
+    points = pa.table(columns | {"segment_id": [0] * len(columns["time"])})
+    assert "Trajectory: 1 segment" in words(plot.segments(points, time_unit="s"), tmp_path)
+
+
+def test_the_verdict_shows_the_furthest_track_its_curve_and_its_neighbour():
+    typical, unknown = car_park()
+    detector = ft.AtypicalDetector().fit(typical)
+    verdict = detector.classify(unknown).to_pylist()[-2]
+    (axes,) = plot.atypical(detector, unknown).axes
+    assert axes.get_title("left").startswith("wrong-way-car is atypical")
+
+    *_, nearest, _, track, _, curve, stray = (line.get_xydata() for line in axes.lines)
+    for line, points, name in (
+        (track, unknown, "wrong-way-car"),
+        (nearest, typical, verdict["nearest"]),
+    ):
+        own = points.filter(pc.field("trajectory_id") == name)
+        np.testing.assert_allclose(line[0], [own["x"][0].as_py(), own["y"][0].as_py()])
+    np.testing.assert_allclose(curve[[0, -2]], track[[0, -1]], atol=3)
+    assert stray.tolist() == [[verdict["off_route_x"], verdict["off_route_y"]]]
+
+
+def test_the_verdict_stays_whole_over_the_antimeridian():
+    points = table(on_earth(traffic(30, seed=0), 180, 40, metres=100), ("lon", "lat"))
+    (axes,) = plot.atypical(ft.AtypicalDetector().fit(points), points, trajectory=3).axes
+    assert 179.5 < axes.dataLim.x0 < 180 < axes.dataLim.x1 < 180.5
+
+
+def test_the_chart_has_a_bar_for_each_score(points):
+    scores = ft.compare(ft.segment(points), "spd", label="label", segment="segment_id")
+    first, *_, speed = plot.comparison(scores).axes
+    assert [bar.get_width() for bar in first.patches] == scores["segment_f1"].to_pylist()
+    assert [text.get_text() for text in first.get_yticklabels()] == scores["method"].to_pylist()
+    assert len(speed.patches) == len(scores) - 1
+
+
+def test_ids_stay_text(awkward, crossing, tmp_path):
+    shown = words(plot.segments(crossing(awkward, awkward)), tmp_path)
+    assert {f"Trajectory {awkward}: 2 segments", awkward} <= set(shown)
+
+    points = table(traffic(20, seed=0))
+    ids = pa.array([awkward if n == 0 else f"t{n}" for n in points["id"].to_pylist()])
+    points = points.set_column(0, "id", ids)
+    picture = plot.atypical(ft.AtypicalDetector().fit(points), points, trajectory=awkward)
+    assert awkward in words(picture, tmp_path)
+
+    scores = dict.fromkeys(["segment_f1", "harmonic_mean", "covering", "points_per_s"], (0.5,))
+    assert awkward in words(plot.comparison(pa.table({"method": [awkward], **scores})), tmp_path)
+
+
+def test_mistakes_are_named(crossing, tmp_path):
+    for mistake, message in [
+        (lambda: plot.segments(crossing().drop_columns("segment_id")), "Segment the points first"),
+        (lambda: plot.segments(crossing(), trajectory="ship"), "Some ids are: boat"),
+        (lambda: plot.segments(crossing(), colour="behavior"), "Did you mean"),
+        (lambda: plot.segments(crossing()[:0]), "no usable point"),
+        (lambda: plot.segments(crossing()).save(tmp_path / "p.gif"), r"\.png"),
+        (lambda: plot.atypical(ft.AtypicalDetector(), crossing()), "not fitted"),
+        (lambda: plot.comparison(crossing()), "no column 'method'"),
+    ]:
+        with pytest.raises(ft.InputError, match=message):
+            mistake()
+
+
+def test_nothing_global_is_touched():
+    script = """
+import sys, matplotlib
+settings = matplotlib.rcParams.copy()
+import fasttraj as ft, fasttraj.plot, fasttraj.synthetic
+assert fasttraj.plot.segments(ft.segment(fasttraj.synthetic.tracks(2, 50)))._repr_png_()
+assert dict.__eq__(settings, matplotlib.rcParams)
+assert not {"matplotlib.pyplot", "pandas"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import pytest
+
+import fasttraj as ft
+from fasttraj.atypical.car_park import car_park
+from fasttraj.cli import main
+
+OPENINGS = {".png": b"\x89PNG", ".svg": b"<?xml", ".pdf": b"%PDF", ".html": b"<!DOCTYPE html>"}
+
+
+@pytest.fixture(scope="module")
+def files(points, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plot")
+    typical, unknown = car_park()
+    ft.AtypicalDetector().fit(typical).save(folder / "detector.json")
+    ft.write(ft.compare(points, "spd", label="label"), folder / "scores.csv")
+    for name, table in {
+        "raw": points,
+        "cut": ft.segment(points),
+        "cars": typical,
+        "new": unknown,
+    }.items():
+        ft.write(table, folder / f"{name}.csv")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "raw.csv -o raw.png",
+        "raw.csv --method spd --colour label -o raw.html",
+        "raw.csv --segment true_segment -o raw.pdf",
+        "cut.csv --trajectory 3 -o cut.svg",
+        "new.csv --model detector.json --trajectory new-car-1 -o new.png",
+        "cars.csv --atypical -o cars.png",
+        "scores.csv -o scores.svg",
+    ],
+)
+def test_each_picture_is_written(files, command, monkeypatch):
+    monkeypatch.chdir(files)
+    assert main(["plot", *command.split()]) == 0
+    written = files / command.split()[-1]
+    assert written.read_bytes().startswith(OPENINGS[written.suffix])
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("raw.csv -o bad.gif", ".png"),
+        ("raw.csv --trajectory 99 -o bad.png", "no trajectory '99'"),
+        ("cut.csv --method spd -o bad.png", "segments already"),
+        ("scores.csv -o bad.html", "Only segments"),
+    ],
+)
+def test_mistakes_are_named(files, command, message, monkeypatch, capsys):
+    monkeypatch.chdir(files)
+    assert main(["plot", *command.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(files.glob("*bad*"))
+
+
+def test_a_missing_extra_is_named():
+    script = (
+        "import sys; sys.modules['bokeh'] = None; from fasttraj.cli import main; "
+        "sys.exit(main(['plot', 'a.csv', '-o', 'a.png']))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "fasttraj[plot]" in done.stderr
