@@ -43,7 +43,9 @@ class Folds:
 
         self._codes, _ = encode(tracks.frame.column(truth or str(label)), truth or str(label))
         parts = zip(*tracks.map(self._measure, order_ties=True), strict=True)
-        self._rows, self._row_track, self._steps, self._segments = map(np.hstack, parts)
+        rows, row_track, self._steps, self._segments = map(np.hstack, parts)
+        order = np.argsort(np.argsort(by_id)[row_track], kind="stable")
+        self._rows, self._row_track = rows[order], row_track[order]
 
     def sums(self, method: Method) -> NDArray[np.float64]:
         """A row of `track_sums` totals for each fold."""
@@ -55,10 +57,7 @@ class Folds:
 
     def trained(self, method: Method, folds: Collection[int]) -> Method:
         """The method after learning from these folds, given by id and time in a pyarrow table."""
-        rank = np.zeros(len(self.tracks), np.int64)
-        rank[self._labelled] = np.arange(len(self._labelled))
-        chosen = np.flatnonzero(self._in(folds, self._row_track))
-        rows = self._rows[chosen[np.argsort(rank[self._row_track[chosen]], kind="stable")]]
+        rows = self._rows[self._in(folds, self._row_track)]
         found, frame = self.tracks.columns, self.tracks.frame
         used = (found.id, found.date, found.time, found.x, found.y, self.label, self.truth)
         names = [name for name in (*used, *method.channel_columns()) if name is not None]

@@ -142,6 +142,10 @@ class Tuner:
         return max(results, key=lambda result: result[2])[:2]
 
     def _judge(self, method: Method, folds: frozenset[int], changes: dict[str, Any]) -> float:
+        try:
+            method.replace(**changes)
+        except InputError:  # on data of extreme scales, a range can pass an option's limit
+            return -np.inf
         sums = [
             self._sums(method, changes, folds - {fold} or folds)[fold] for fold in sorted(folds)
         ]

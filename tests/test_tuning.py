@@ -150,6 +150,11 @@ def test_bad_keywords_are_named(points, keywords, cause):
         ft.tune(points, **{"label": "label"} | keywords)
 
 
+def test_trials_past_an_options_limit_are_passed_over():
+    far = pa.table({"t": range(6), "x": [0, 9e14] * 3, "y": [0.0] * 6, "label": list("aaabbb")})
+    assert ft.tune(far, "spd", label="label", time_unit="s").name == "spd"
+
+
 def test_an_empty_table_is_refused(points):
     with pytest.raises(ft.InputError, match="nothing to score"):
         ft.tune(points.slice(0, 0), **LABELS)

@@ -10,11 +10,10 @@ Options that you set keep their value. The cross-validated row tells what to exp
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from fasttraj.cli import console, flags
-from fasttraj.errors import InputError
+from fasttraj.cli.fit import refuse_replacing_an_input
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,15 +39,11 @@ def search_keywords(args: Namespace) -> dict[str, Any]:
 
 
 def run(args: Namespace) -> None:
-    from fasttraj.io import input_files, read
+    from fasttraj.io import read
     from fasttraj.tuning import Tuner, default_methods
 
-    if (
-        args.out
-        and Path(args.out).exists()
-        and any(map(Path(args.out).samefile, input_files(args.inputs)))
-    ):
-        raise InputError(f"{args.out} is also an input. Choose another name for the model.")
+    if args.out:
+        refuse_replacing_an_input(args.out, args.inputs)
     settings = flags.options(args)
     settings |= {name: None for name in ("min_duration", "max_gap") if getattr(args, name)}
     first = flags.method(args)

@@ -105,7 +105,8 @@ def _correlate(
                 spread += centred * centred
                 product += centred * previous[k]
                 previous[k] = centred
-            r[i] = product / math.sqrt(spread * previous_spread)
+            scale = math.sqrt(spread * previous_spread)
+            r[i] = product / scale if scale > 0 else np.nan
             previous_speed, previous_spread = speed, spread
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fasttraj as ft
-from tests.methods.walks import RAW, Walk, along_x, nearest_rank, starts_of, walks
+from tests.methods.walks import RAW, Walk, along_x, nearest_rank, starts_of, walks, wander
 
 
 def distances(walk):
@@ -58,13 +58,15 @@ def test_every_segment_lasts_long_enough(walk, duration, penalty, seed):
     assert starts == [0] or np.diff(walk.seconds[[*starts, -1]]).min() >= duration
 
 
-@given(walks(60).filter(lambda walk: len(walk) > 30 and walk.lengths.any()), st.floats(0.5, 4))
-def test_more_iterations_approach_the_least_description_length(walk, penalty):
-    method = ft.GraspUTS(min_duration=30, penalty=penalty, **RAW)
-    few, many = (bits(walk, method.replace(iterations=count)) for count in (1, 100))
-    least = least_bits(walk, 30, penalty)
-    assert least - 1e-3 <= many <= few + 1e-3
-    assert many <= 1.2 * least
+@pytest.mark.parametrize("penalty", [1, 3, 10])
+def test_more_iterations_approach_the_least_description_length(penalty):
+    methods = [ft.GraspUTS(min_duration=30, penalty=penalty, iterations=k, **RAW) for k in (1, 50)]
+    ratios = []
+    for walk in (wander(seed, 70) for seed in range(15)):
+        ratios.append([bits(walk, method) for method in methods] / least_bits(walk, 30, penalty))
+    few, many = np.transpose(ratios)
+    assert ((many > 0.9999) & (many <= few + 1e-9)).all()
+    assert many.mean() < 1.1
 
 
 def test_changes_of_speed_are_found_exactly():

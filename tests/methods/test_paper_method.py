@@ -76,7 +76,7 @@ def test_a_chain_of_merges_is_bounded():
     expected = slow_merge(walk, np.flatnonzero(starts).tolist())
     _merge(*walk.xy.T.copy(), False, np.array([0, len(walk)]), starts)
     assert np.flatnonzero(starts).tolist() == expected
-    assert expected[2] - expected[1] == MAX_MERGED
+    assert expected[1] == 1 + MAX_MERGED
 
 
 def test_the_defaults_neither_cut_at_gaps_nor_repair():
