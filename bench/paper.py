@@ -1,0 +1,121 @@
+"""The TS-MF paper's experiments: prints the tables of docs/paper.md and draws its plots.
+
+Run `python -m datasets FOLDER` first, and set FASTTRAJ_DATA to that folder.
+"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import fasttraj as ft
+from bench.data import labelled
+
+LABELS = {"label": "label", "truth": "true_segment"}
+# The paper's time between cuts, and the harmonic mean that it reports.
+SETS = {"fishing": ("6h", 90.1), "geolife_paper": ("30min", 94.28)}
+THRESHOLDS = (-0.4, -0.2, 0.0, 0.2, 0.4, 0.6, 0.8)
+SCORES = {
+    "purity": "Purity",
+    "coverage": "Coverage",
+    "harmonic_mean": "H",
+    "segment_f1": "F1",
+    "segments": "Segments",
+}
+BRIEF = ("harmonic_mean", "segment_f1", "segments")
+METHODS = ("tsmf", "tsmf-paper", "spd", "cbsmot", "sws", "grasp-uts")
+
+
+def sweep(name):
+    """The paper's figures 5 to 8: scores for each threshold, without merging and with it."""
+    method = ft.TSMFPaper(min_duration=SETS[name][0])
+
+    def scores(**options):
+        return asdict(ft.evaluate(ft.segment(labelled(name), method.replace(**options)), **LABELS))
+
+    return {
+        title: [scores(threshold=threshold, merge=merge) for threshold in THRESHOLDS]
+        for title, merge in (("No merging", False), ("Merging", True))
+    }
+
+
+def comparison(name):
+    """The paper's figure 9. The last protocol is the nearest to its own."""
+
+    def rows(**protocol):
+        table = ft.compare(labelled(name), METHODS, **LABELS, **protocol)
+        return {row["method"]: row for row in table.to_pylist()}
+
+    return {
+        "Defaults": rows(),
+        "Tuned for F1": rows(tuned=True),
+        "Tuned for H, no gap rule": rows(tuned=True, max_gap=None, score="harmonic_mean"),
+    }
+
+
+def value(row, score):
+    return row[score] if score == "segments" else round(100 * row[score], 1)
+
+
+def print_table(title, corner, labels, columns, scores):
+    """`columns` maps each heading to a row of scores for each of the `labels`."""
+    print(f"### {title}\n\nEach cell: {' / '.join(SCORES[score] for score in scores)}.\n")
+    print(f"| {corner} | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
+    for label, *rows in zip(labels, *columns.values(), strict=True):
+        cells = (" / ".join(str(value(row, score)) for score in scores) for row in rows)
+        print(f"| {label} | {' | '.join(cells)} |")
+    print()
+
+
+def draw_sweeps(sweeps):
+    figure = Figure((13, 5.2), layout="constrained")
+    grid = figure.subplots(len(sweeps), len(SCORES), sharex=True)
+    for (name, lines), panels in zip(sweeps.items(), grid, strict=True):
+        panels[0].set_ylabel(name)
+        for score, axes in zip(SCORES, panels, strict=True):
+            for (title, rows), style in zip(lines.items(), ("o--", ".-"), strict=True):
+                axes.plot(THRESHOLDS, [value(row, score) for row in rows], style, label=title)
+            axes.set_title(SCORES[score] + ("" if score == "segments" else " (%)"))
+    grid[0, 0].legend()
+    figure.supxlabel("Threshold on Pearson's r")
+    return figure
+
+
+def draw_comparisons(comparisons):
+    figure = Figure((13, 6), layout="constrained")
+    grid = figure.subplots(len(comparisons), 2, sharey=True)
+    grid[0, 0].invert_yaxis()
+    for (name, protocols), panels in zip(comparisons.items(), grid, strict=True):
+        for score, axes in zip(BRIEF[:2], panels, strict=True):
+            for (title, rows), marker in zip(protocols.items(), "os^", strict=True):
+                scores = [value(row, score) for row in rows.values()]
+                axes.plot(scores, list(rows), marker, label=title, alpha=0.8)
+            axes.set_title(f"{name}: {SCORES[score]} (%)")
+            axes.grid(axis="y", alpha=0.3)
+        panels[0].axvline(SETS[name][1], color="grey", linestyle=":", label="Published TS-MF")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=Path, default="docs/images", help="the plots' folder")
+    images = parser.parse_args().images
+
+    sweeps = {name: sweep(name) for name in SETS}
+    for name, columns in sweeps.items():
+        print_table(f"Sweep on {name}", "Threshold", THRESHOLDS, columns, SCORES)
+    comparisons = {name: comparison(name) for name in SETS}
+    for name, protocols in comparisons.items():
+        methods = [f"`{method}`" for method in next(iter(protocols.values()))]
+        columns = {title: rows.values() for title, rows in protocols.items()}
+        print_table(f"Comparison on {name}", "Method", methods, columns, BRIEF)
+
+    images.mkdir(parents=True, exist_ok=True)
+    draw_sweeps(sweeps).savefig(images / "paper-sweep.png", dpi=80)
+    draw_comparisons(comparisons).savefig(images / "paper-comparison.png", dpi=80)
+
+
+if __name__ == "__main__":
+    main()
