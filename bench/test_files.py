@@ -50,7 +50,7 @@ def test_csv_to_parquet(benchmark, large, tool):
     def rewrite(path):
         python("-c", REWRITE, path, path.with_suffix(".parquet"))
 
-    benchmark.pedantic(rewrite if tool == "pyarrow" else segment, [large], rounds=3)
+    benchmark.pedantic(rewrite if tool == "pyarrow" else segment, [large], rounds=5)
 
 
 @pytest.mark.benchmark(group="10 million rows, CSV to table")

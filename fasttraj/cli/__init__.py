@@ -5,6 +5,8 @@ that asking for help stays quick.
 """
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -85,6 +87,7 @@ def _own_process(threads: int | None) -> Iterator[None]:
     """The settings that are a program's to change, not a library's."""
     import pyarrow as pa
 
+    atexit.register(gc.freeze)  # collecting numba's objects at exit takes a tenth of a second
     handler, cores = signal.signal(signal.SIGTERM, _stop), pa.cpu_count()
     if threads and threads > 0:  # readers use as many threads as Arrow does
         pa.set_cpu_count(min(threads, cores))

@@ -150,10 +150,10 @@ class TextFile:
         header = {name: header[name] for name in table.column_names if header.get(name)}
         if any(table[name].type != pa.string() for name in header):
             return table
-        # The last two are enough, and the first may have come with a byte-order mark.
+        # The first name may have come with a byte-order mark.
         tests = (
             pc.is_in(table[name], value_set=from_strings([header[name]]))
-            for name in list(header)[-2:]
+            for name in list(header)[1:] or header
         )
         if header and pc.any(first := next(tests)).as_py():
             table = table.filter(pc.invert(functools.reduce(pc.and_, tests, first)))

@@ -195,7 +195,7 @@ def _part(
 
     def typed(block: bytes | pa.Table) -> pa.Table:
         nonlocal is_clean
-        table = block
+        table: Any = block
         if isinstance(block, bytes):
             table = text.parse_as(block, types) if is_clean else None
             if table is None:
