@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,3 +36,8 @@ def real_points(count: int) -> pa.Table:
     repeat, row = np.divmod(np.arange(count), len(base))
     ids = pa.array(codes[row] + repeat * (int(codes.max()) + 1))
     return base.drop_columns("trajectory_id").take(row).add_column(0, "trajectory_id", ids)
+
+
+def markdown(rows: Sequence[Mapping[str, object]]) -> str:
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-import fasttraj
+from fasttraj.behaviours import Behaviours
 from fasttraj.errors import InputError, unknown
 from fasttraj.folds import Folds
 from fasttraj.methods import TSMF, Method, as_method
@@ -28,7 +27,7 @@ Progress = Callable[[int, int | None], None]
 
 def default_methods() -> list[Method]:
     """What `tune` chooses among when it is given no method."""
-    return [TSMF(), *([fasttraj.Behaviours()] if find_spec("fasttraj.behaviours") else [])]
+    return [TSMF(), Behaviours()]
 
 
 def tune(

@@ -51,7 +51,7 @@ def polar(east: float, north: float) -> tuple[float, float, float]:
 
 @inline
 def speed_of(length: float, nanoseconds: int) -> float:
-    return np.float32(length) * np.float32(NS_PER_SECOND) / np.float32(nanoseconds)
+    return np.float32(length) * np.float32(NS_PER_SECOND) / np.float32(max(nanoseconds, 1))
 
 
 @kernel

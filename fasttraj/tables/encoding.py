@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 from fasttraj.runtime.threads import map_threads
-from fasttraj.tables.arrays import from_numpy, null_where, plain, to_numpy
+from fasttraj.tables.arrays import from_numpy, null_where, plain, scalar, to_numpy
 
-_BLOCK_ROWS = 1 << 18
-_PROBE_ROWS = 1 << 11
+_BLOCK_ROWS = 1 << 20
+_PROBE_ROWS = 1 << 12
 _STRIDE = 64
 
 
@@ -79,10 +79,9 @@ def encode(
 def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Array]:
     rows, starts = len(block), None
     if rows > _PROBE_ROWS and 4 * len(changes(block[:_PROBE_ROWS])) < _PROBE_ROWS:
-        heads = [(chunk, _chunk_changes(chunk)) for chunk in block.chunks if len(chunk)]
-        firsts = np.cumsum([0, *(len(chunk) for chunk, _ in heads)])
-        starts = np.concatenate([at + first for (_, at), first in zip(heads, firsts, strict=False)])
-        block = pa.chunked_array([plain(_values_at(chunk, at)) for chunk, at in heads])
+        values = _one_chunk(block)
+        starts = _changes(values)
+        block = pa.chunked_array([_values_at(values, starts)])
     codes, distinct = _hash(block)
     return Runs(first_row, rows, starts, codes), distinct
 
@@ -113,22 +112,31 @@ def _hash(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
 
 def changes(column: pa.ChunkedArray) -> NDArray[np.int64]:
     """Row 0, and every row whose value may differ from the row before."""
-    return _differing(plain(column))
+    return _changes(_one_chunk(column)) if len(column) else np.empty(0, np.int64)
 
 
-def _differing(column: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
-    if pa.types.is_null(column.type):
-        return np.arange(len(column))
-    same = pc.fill_null(pc.equal(column[1:], column[:-1]), from_numpy(np.zeros(1, bool))[0])
-    rows = to_numpy(pc.indices_nonzero(pc.invert(same)), pa.int64(), 0) if len(same) else ()
-    return np.concatenate(([-1], rows)).astype(np.int64)[: len(column)] + 1
+def _one_chunk(column: pa.ChunkedArray) -> pa.Array:
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    if pa.types.is_dictionary(column.type):
+        shared = column.chunk(0).dictionary
+        if all(chunk.dictionary.equals(shared) for chunk in column.chunks[1:]):
+            indices = pa.concat_arrays([chunk.indices for chunk in column.chunks])
+            return pa.DictionaryArray.from_arrays(indices, shared, safe=False)
+        column = plain(column)  # merged dictionaries could outgrow their index type
+    return column.combine_chunks()
 
 
-def _chunk_changes(chunk: pa.Array) -> NDArray[np.int64]:
+def _changes(chunk: pa.Array) -> NDArray[np.int64]:
     if pa.types.is_dictionary(chunk.type):
-        return _differing(chunk.indices)
+        chunk = chunk.indices
+    if pa.types.is_null(chunk.type):
+        return np.arange(len(chunk))
     if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:
-        return _differing(chunk)
+        differs = pc.fill_null(pc.not_equal(chunk[1:], chunk[:-1]), scalar(True))
+        bits = np.frombuffer(differs.buffers()[1], np.uint8)
+        flags = np.unpackbits(bits, count=len(differs), bitorder="little").view(bool)
+        return np.concatenate(([0], np.flatnonzero(flags) + 1))
     _, offsets, text = chunk.buffers()
     width = np.dtype(np.int32 if chunk.type == pa.string() else np.int64)
     ends = np.frombuffer(offsets, width, len(chunk) + 1, chunk.offset * width.itemsize)

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import scratch
 from fasttraj.runtime.threads import batch_points, batches, map_threads, thread_count
-from fasttraj.tables.arrays import require_numbers, take, to_numpy
+from fasttraj.tables.arrays import plain, require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
 from fasttraj.tables.frames import as_frame
 from fasttraj.tables.grouping import Groups, Reader, group_rows
@@ -130,6 +131,12 @@ class Tracks:
     def ids(self) -> pa.ChunkedArray | None:
         """Each trajectory's id, in order of first appearance; None without an id column."""
         return None if self.columns.id is None else take(self._ids, self.groups.first_rows())
+
+    def by_id(self) -> NDArray[np.int64]:
+        """The trajectories in the order of their ids, which the order of the rows cannot change."""
+        if self.ids is None:
+            return np.arange(len(self))
+        return to_numpy(pc.sort_indices(plain(self.ids)), pa.int64(), 0)
 
     def numbers(self, name: str) -> Numbers:
         """A column as float64, with NaN for null."""

@@ -62,6 +62,11 @@ def log32(value: float) -> float:
     )
 
 
+@inline
+def speed_channel(relative_speed: float, knee: float) -> float:
+    return f32(knee) * log32(f32(1) + relative_speed * f32(1 / knee))
+
+
 @kernel
 def _relative_speeds(
     offsets: In[np.int64],
@@ -107,7 +112,7 @@ def _motion_channels(
         bend[i + 1] = max(f32(2) - f32(2) * cosine, f32(0)) if within_run else unknown
         jolt[i + 1] = abs(relative[i + 1] - relative[i]) if within_run else unknown
     for i in range(count):
-        speed[i] = f32(knee) * log32(f32(1) + relative[i] * f32(1 / knee))
+        speed[i] = speed_channel(relative[i], knee)
     for i in range(count):
         least_bend, least_jolt = min(bend[i], bend[i + 1]), min(jolt[i], jolt[i + 1])
         turn[i] = np.sqrt(np.sqrt(least_bend if least_bend < unknown else f32(0)))

@@ -1,72 +1,45 @@
 """The default method: its options, and its stages in order."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.base import Cuts, Method
-from fasttraj.methods.space import Choice, Log, Scales, Space, ladder
+from fasttraj.methods.base import Cuts
+from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.methods.tsmf.cells import Cells, make_cells
 from fasttraj.methods.tsmf.channels import TURN, measure_channels
-from fasttraj.methods.tsmf.constants import Constants
 from fasttraj.methods.tsmf.merging import merge_pieces
 from fasttraj.methods.tsmf.pearson import choose_candidates, pearson_scores
 from fasttraj.methods.tsmf.pieces import make_pieces
 from fasttraj.methods.tsmf.placing import place_cuts
+from fasttraj.methods.tsmf.scaled import ScaledMethod
 from fasttraj.methods.tsmf.scaling import standardise
 from fasttraj.methods.tsmf.states import share_states
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import (
-    NS_PER_SECOND,
-    Duration,
-    duration,
-    either,
-    names,
-    nanoseconds,
     number,
     option,
 )
 
-UNITS_PER_MIN_DURATION = 4
+# How much a user's column counts beside speed.
 _OWN_WEIGHT = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class TSMF(Method):
+class TSMF(ScaledMethod):
     """TS-MF on rolling windows of motion: Pearson candidates, shared states and MDL merging."""
 
     name = "tsmf"
-    constants: ClassVar[Constants] = Constants()
 
-    min_duration: Duration | Literal["auto"] = option(
-        "auto", either(duration, "auto"), "The shortest segment, which also sets the scale."
-    )
-    penalty: float = option(1.0, number(0, 1e6, above=True), "Above 1 cuts less; below 1, more.")
     turn_weight: float = option(1.0, number(0, 1e3), "How much turning counts, from 0 for not.")
-    channels: str | tuple[str, ...] | list[str] = option(
-        (), names, "Your own numeric columns, to weigh beside the motion."
-    )
-
-    def channel_columns(self) -> tuple[str, ...]:
-        return tuple(self.channels)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
-        return {
-            "min_duration": Choice("auto", *ladder(scales.short_segment_s / 4, scales.segment_s)),
-            "penalty": Log(0.05, 10),
-            "turn_weight": Log(0.05, 5),
-        }
+        return {**super().search_space(scales), "turn_weight": Log(0.05, 5)}
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
-        k = self.constants
-        if self.min_duration == "auto":
-            shortest_ns, unit_ns = 0, automatic_units(fixes, k)
-        else:
-            shortest_ns = nanoseconds(self.min_duration)
-            unit_ns = np.full(len(fixes.offsets) - 1, shortest_ns / UNITS_PER_MIN_DURATION)
+        k, shortest_ns, unit_ns = self.constants, self.shortest_ns, self.units(fixes)
         cells = make_cells(fixes, unit_ns)
         channels = measure_channels(fixes, cells, k)
         floors, contrasts = standardise(cells, channels, k)
@@ -102,9 +75,3 @@ class TSMF(Method):
     ) -> NDArray[np.bool_]:
         """A step of its own, so that the benchmark can put a regular grid in its place."""
         return choose_candidates(cells, scores, spacing_ns)
-
-
-def automatic_units(fixes: Fixes, constants: Constants) -> NDArray[np.float64]:
-    """For each run, the nanoseconds within which fixes count as one observation."""
-    run_ns = fixes.time[fixes.offsets[1:] - 1]
-    return np.minimum(run_ns / constants.units_per_run, constants.unit_s * NS_PER_SECOND)

@@ -9,7 +9,7 @@ from fasttraj.methods.tsmf.channels import Channels, weight_row
 from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
 
 # Only a score below this can be a cut.
-THRESHOLD = 0.9
+THRESHOLD = 0.97
 
 f32 = np.float32
 
