@@ -4,11 +4,16 @@ from typing import Any
 
 from fasttraj.atomic import PathLike
 from fasttraj.atypical import AtypicalDetector
+from fasttraj.behaviours import Behaviours
 from fasttraj.errors import InputError
 from fasttraj.methods import METHODS
 from fasttraj.model_file import damaged, read_model
 
-_KINDS: dict[str, Any] = {**METHODS, AtypicalDetector.name: AtypicalDetector}
+_KINDS: dict[str, Any] = {
+    **METHODS,
+    Behaviours.name: Behaviours,
+    AtypicalDetector.name: AtypicalDetector,
+}
 
 
 def load(path: PathLike) -> Any:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fasttraj as ft
-from fasttraj import model_file
+from fasttraj import model_file, synthetic
 from fasttraj.methods import METHODS
 from fasttraj.model_file import Saved, read_model, write_model
 from tests.atypical.tracks import table, traffic
@@ -26,11 +26,19 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("models") / "model.json"
 
 
+@pytest.fixture(scope="module")
+def files(points, path):
+    ft.Behaviours.fit(points, n=2).save(path)
+    return [path.read_bytes(), DETECTOR.read_bytes(), METHOD.read_bytes()]
+
+
 def opens_or_is_refused(path):
     with suppress(ft.InputError):
         model = ft.load(path)
         if isinstance(model, ft.AtypicalDetector):
             assert np.isfinite(model.classify(UNKNOWN)["distance"]).all()
+        else:
+            assert ft.segment(synthetic.tracks(1, 50), model)["segment_id"].null_count == 0
 
 
 def test_version_1_files_open():
@@ -103,15 +111,15 @@ JSON = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=600)
 @given(
-    source=st.sampled_from([DETECTOR, METHOD]),
+    source=st.integers(0, 2),
     place=st.integers(0, 99),
     value=JSON,
     drop=st.booleans(),
 )
-def test_any_changed_field_opens_or_is_refused(path, source, place, value, drop):
-    document = json.loads(source.read_bytes())
+def test_any_changed_field_opens_or_is_refused(path, files, source, place, value, drop):
+    document = json.loads(files[source])
     everywhere = list(places(document))
     node, key = everywhere[place % len(everywhere)]
     node[key] = value

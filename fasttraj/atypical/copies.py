@@ -15,6 +15,7 @@ Neighbours = Callable[[Integers, int], tuple[Floats, Integers]]
 """The distances and rows of so many nearest other tracks of each of these tracks."""
 
 _CROWD = 24
+_LINKS = 5  # to so many neighbours are enough to hold a group together
 _SAMPLE = 200
 _JUMP = 2.0
 _WIDEST_COPY = 30.0
@@ -41,7 +42,7 @@ def group_copies(
         if reach := _reach_of_copies(neighbours, crowd, fixes):
             break
     suspects = everyone if reach else np.flatnonzero(nearest == 0)
-    apart, others = neighbours(suspects, crowd)
+    apart, others = neighbours(suspects, min(_LINKS, crowd))
     near = apart <= reach
     groups = _connect(len(points), suspects[near.nonzero()[0]], others[near])
     return groups if np.count_nonzero(groups == everyone) >= fewest else everyone

@@ -62,7 +62,9 @@ class Scene:
             return in_chunks(chunk, rows, threads)
 
         everyone = self.groups
-        distances, found = search(everyone, neighbours)
+        back = self._index.order.argsort()
+        distances, found = search(self._index.order, neighbours)
+        distances, found = distances[back], found[back]
         self.group(group_copies(search, distances[:, 0], self.paths.points, fixes, neighbours + 1))
         merged = np.bincount(self.groups)[self.groups] > 1
         firsts = self.groups == everyone

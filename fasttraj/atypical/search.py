@@ -31,9 +31,10 @@ class Index:
         self._axes = np.pad(axes, ((0, 0), (0, -len(axes) % _STRIDE)))
         rotated = multiply(vectors, self._axes)
 
-        order, self._boxes = _split(rotated[:, : min(len(axes), _BOX_AXES)])
+        self.order, self._boxes = _split(rotated[:, : min(len(axes), _BOX_AXES)])
+        """The rows with close ones together. Queries in this order find their leaves in cache."""
         # Filling up with a row again is harmless, since an owner counts once.
-        self._rows = np.pad(order, (0, -len(order) % _LEAF), "edge")
+        self._rows = np.pad(self.order, (0, -len(vectors) % _LEAF), "edge")
         leaves = rotated[self._rows].reshape(-1, _LEAF, rotated.shape[1])
         self._leaves = np.ascontiguousarray(leaves.swapaxes(1, 2)).reshape(len(leaves), -1)
         self.set_owners(owners)
