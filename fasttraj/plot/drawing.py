@@ -66,6 +66,11 @@ class _Longitudes(ScalarFormatter):
         return super().__call__(x - 360 if x > 180 else x, pos)
 
 
+class _Latitudes(ScalarFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) if abs(x) <= 90 else ""
+
+
 def as_map(axes: Axes, geographic: bool, names: tuple[str, str]) -> None:
     """Give drawn axes true shapes and their labels."""
     tidy(axes)
@@ -73,18 +78,21 @@ def as_map(axes: Axes, geographic: bool, names: tuple[str, str]) -> None:
     axes.set_aspect(1 / np.cos(np.radians(middle)) if geographic else 1, adjustable="datalim")
     if geographic:
         axes.xaxis.set_major_formatter(_Longitudes())
+        axes.yaxis.set_major_formatter(_Latitudes())
     axes.locator_params(nbins=6)
     axes.ticklabel_format(useOffset=False, style="plain")
     axes.set_xlabel(label(names[0]), **AS_WRITTEN)
     axes.set_ylabel(label(names[1]), **AS_WRITTEN)
 
 
-def add_legend(picture: Picture, entries: list[tuple[Any, str]]) -> None:
+def add_legend(picture: Picture, entries: list[tuple[Any, str]], title: str = "") -> None:
     """Below the axes, since looking for a free corner takes seconds on large data."""
     handles, texts = zip(*entries, strict=True)
     across = min(len(texts), _LEGEND_WIDTH // (max(map(len, texts)) + 8))
     legend = picture.legend(
         handles, ["-"] * len(texts), loc="outside lower center", ncols=across, frameon=False
     )
+    legend.set_title(title)
+    legend.get_title().set(**AS_WRITTEN)
     for shown, text in zip(legend.get_texts(), texts, strict=True):
         shown.set(text=text, **AS_WRITTEN)

@@ -59,7 +59,8 @@ def segments(
         name += f" {label(texts(tracks.ids, lines.track[:1])[0])}"
     _draw_map(picture.add_subplot(grid[0, -1]), tracks, lines, name)
     if shown.legend:
-        add_legend(picture, [(Line2D([], [], c=c, lw=3), label(text)) for c, text in shown.legend])
+        entries = [(Line2D([], [], color=tint, lw=3), label(text)) for tint, text in shown.legend]
+        add_legend(picture, entries, label(shown.coloured_by))
     _draw_timeline([picture.add_subplot(grid[n, :]) for n in range(1, len(heights))], tracks, lines)
     picture.align_ylabels()
     return picture

@@ -60,7 +60,8 @@ def save_map(
         switch = models.CustomJS(args={"map": figure, "streets": streets}, code=_SWITCH_STREETS)
         controls[0].js_on_change("active", switch)
 
-    piece, drawn = (lines.starts.cumsum() - 1).astype(np.int32), {}
+    piece = (lines.starts.cumsum() - 1).astype(np.int32)
+    drawn: dict[str, Any] = {}
     for tint, points in lines.by_colour():
         source = {"x": broken(x, points), "y": broken(y, points), "piece": piece[points]}
         drawn[tint] = figure.line("x", "y", source=source, color=tint, line_width=2.5)
