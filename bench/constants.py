@@ -22,7 +22,7 @@ from fasttraj.methods.tsmf.constants import Constants
 from fasttraj.tables.encoding import encode
 
 START = Constants(30, 50, 4, 0.025, 0.02, 0.2, 1, 4, 4, 1, 50, 25, 100, 0.5, 10)
-GENERATIONS = 120
+GENERATIONS = 180
 
 # Scores, in percent, that the constants should keep, and what each point short of them costs.
 FLOORS = {
@@ -30,6 +30,7 @@ FLOORS = {
     "geolife_paper": [("harmonic_mean", 95.4, 3), ("segment_f1", 68, 0.5)],
     "geolife_single_mode": [("segment_f1", 75, 0.5)],
     "plain": [("segment_f1", 99, 0.6)],
+    "long": [("segment_f1", 98, 0.25)],
     "busy": [("segment_f1", 98, 0.1)],
     "uniform": [("segment_f1", 98, 0.2)],
     "moored": [("segment_f1", 95, 0.1)],

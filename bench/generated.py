@@ -25,14 +25,20 @@ def _noise(rng: np.random.Generator, count: int, memory: float = 0.0) -> np.ndar
     return lfilter([np.sqrt(1 - memory**2)], [1, -memory], white)
 
 
-def _plain(rng: np.random.Generator) -> Track:
+def _plain(rng: np.random.Generator, sizes: np.ndarray | None = None) -> Track:
     """A few long spells of standing, walking, cycling and driving."""
-    kind = _behaviours(rng, 4, rng.integers(100, 400, rng.integers(2, 7)))
+    sizes = rng.integers(100, 400, rng.integers(2, 7)) if sizes is None else sizes
+    kind = _behaviours(rng, 4, sizes)
     noise = _noise(rng, len(kind))
     speed = np.array([0, 1.4, 5, 14])[kind] * (1 + rng.choice([0, 0.05, 0.1]) * noise.real)
     turn = np.array([0, 0.2, 0.08, 0.03])[kind] * rng.choice([0, 0.3, 1]) * noise.imag
     error = rng.choice([0, 0.3, 1, 2]) * _noise(rng, len(kind))
     return rng.choice([1, 2, 5, 10, 60]), kind, speed, turn, error
+
+
+def _long(rng: np.random.Generator) -> Track:
+    """Hours of such spells, each of a few minutes."""
+    return 2.0, *_plain(rng, rng.integers(100, 400, 30))[1:]
 
 
 def _busy(rng: np.random.Generator, sizes: np.ndarray | None = None) -> Track:
@@ -68,6 +74,7 @@ def _moored(rng: np.random.Generator) -> Track:
 
 KINDS: dict[str, tuple[Callable[[np.random.Generator], Track], int]] = {
     "plain": (_plain, 80),
+    "long": (_long, 8),
     "busy": (_busy, 60),
     "uniform": (_uniform, 100),
     "moored": (_moored, 40),

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError
-from fasttraj.folds import segment_ids
 from fasttraj.methods import METHODS, Cuts, Gap, Method, as_method
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.metrics import Scores, track_sums
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import Duration, flag, names, option, whole
+from fasttraj.segmentation import segment_ids
 from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.tracks import Tracks

@@ -1,12 +1,10 @@
 """Labelled trajectories, dealt into folds for cross-validation."""
 
 from collections.abc import Collection, Iterable
-from copy import copy
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.methods import Gap, Method
@@ -15,10 +13,9 @@ from fasttraj.methods.space import Scales
 from fasttraj.metrics import POINTS, Scores, track_sums
 from fasttraj.motion.fixes import make_fixes
 from fasttraj.options import NS_PER_SECOND
-from fasttraj.segmentation import SEGMENT_ID, segment_columns
-from fasttraj.tables.arrays import plain, take, to_numpy
-from fasttraj.tables.frames import Frame
-from fasttraj.tables.grouping import encode
+from fasttraj.segmentation import segment_ids
+from fasttraj.tables.arrays import take
+from fasttraj.tables.encoding import encode
 from fasttraj.tables.tracks import Batch, Tracks
 
 
@@ -33,8 +30,7 @@ class Folds:
         tracks.report()
         Scores.from_sums(sums)  # refuses a table with nothing to score
 
-        ids = tracks.ids
-        by_id = [0] if ids is None else to_numpy(pc.sort_indices(plain(ids)), pa.int64(), 0)
+        by_id = tracks.by_id()
         self._labelled = np.compress(sums[by_id, POINTS] > 0, by_id)
         self.count = min(count, len(self._labelled))
         self._fold = np.full(len(tracks), -1)
@@ -111,23 +107,3 @@ class Folds:
             np.stack([batch.tracks, seconds, lengths]),
             segments[:, codes[starts] >= 0],
         )
-
-
-class _NeverExtended(Frame):
-    """A table that gets no new columns, so that their names cannot clash with its own."""
-
-    def __init__(self, frame: Frame) -> None:
-        self.table, self.names, self._frame = frame.table, frame.names, frame
-
-    def column(self, name: str) -> pa.ChunkedArray:
-        return self._frame.column(name)
-
-    def require_free(self, names: Iterable[str], mend: str = "") -> None:
-        pass
-
-
-def segment_ids(tracks: Tracks, method: Method) -> pa.Array:
-    """A method's segment ids, even if the table has a `segment_id` or a `behaviour` of its own."""
-    view = copy(tracks)
-    view.frame = _NeverExtended(tracks.frame)
-    return segment_columns(view, method)[SEGMENT_ID]

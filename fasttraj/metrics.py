@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import In, Out, kernel, scratch
-from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.segmentation import SEGMENT_ID, require_segments
 from fasttraj.tables.codes import Codes
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.tracks import Batch, Tracks
@@ -67,7 +67,7 @@ def evaluate(
     with a null segment, label or truth are left out.
     """
     tracks = Tracks(points, columns, threads)
-    sums = track_sums(tracks, tracks.frame.column(segment), label=label, truth=truth)
+    sums = track_sums(tracks, require_segments(tracks, segment), label=label, truth=truth)
     tracks.tally.check(tracks.columns)
     return Scores.from_sums(sums)
 

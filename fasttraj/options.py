@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, Self
@@ -54,7 +55,8 @@ def duration(name: str, value: Any) -> float:
     if isinstance(value, str):
         seconds = _text_to_seconds(value)
     elif isinstance(value, timedelta | np.timedelta64):
-        seconds = float(np.timedelta64(value) / np.timedelta64(1, "s"))
+        with suppress(TypeError):  # months and years have no fixed length
+            seconds = float(np.timedelta64(value) / np.timedelta64(1, "s"))
     elif isinstance(value, Real) and not isinstance(value, bool):
         seconds = float(value)
     if not 0 <= seconds <= MAX_SECONDS:

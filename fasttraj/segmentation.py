@@ -11,6 +11,7 @@ from fasttraj.methods import DEFAULT, as_method
 from fasttraj.methods.base import Method
 from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import split_at_gaps
+from fasttraj.options import flag
 from fasttraj.runtime.threads import BATCH_POINTS, batches, map_threads
 from fasttraj.tables.arrays import from_strings
 from fasttraj.tables.columns import ColumnKeywords
@@ -55,6 +56,36 @@ def segment_columns(
     if not isinstance(output, str) or not output:
         raise InputError(f"output must be a column name, not {output!r}.")
     tracks.frame.require_free([output], "Drop it, or name the new one with output=")
+    columns = _columns(tracks, method, flag("details", details))
+    ids = columns.pop(SEGMENT_ID)
+    if output in columns:
+        raise InputError(f"output={output!r} is the name of another new column. Choose another.")
+    tracks.frame.require_free(columns)
+    named = {
+        "cut_reason": from_strings(CUT_REASONS) if details else None,
+        "behaviour": method.behaviour_names(),
+    }
+    for name, values in named.items():
+        if values is not None:
+            columns[name] = pa.DictionaryArray.from_arrays(columns[name], values)
+    return {output: ids, **columns}
+
+
+def segment_ids(tracks: Tracks, method: Method) -> pa.Array:
+    """The ids alone, whatever columns the table has."""
+    return _columns(tracks, method, details=False)[SEGMENT_ID]
+
+
+def require_segments(tracks: Tracks, name: str) -> pa.ChunkedArray:
+    if name not in tracks.frame.names:
+        raise InputError(
+            f"There is no column {name!r}. Run segment() first, or name the column of segment ids "
+            "with segment=."
+        )
+    return tracks.frame.column(name)
+
+
+def _columns(tracks: Tracks, method: Method, details: bool) -> dict[str, pa.Array]:
     channels = [tracks.numbers(name) for name in method.channel_columns()]
     results = RowColumns(tracks)
 
@@ -71,18 +102,7 @@ def segment_columns(
         results.put(batch, _spread(batch, per_segment) | per_point)
 
     tracks.map(segment_batch)
-    columns = results.finish()
-    segment_ids = columns.pop(SEGMENT_ID)
-    if output in columns:
-        raise InputError(f"output={output!r} is the name of another new column. Choose another.")
-    tracks.frame.require_free(columns)
-    for name, values in (
-        ("cut_reason", from_strings(CUT_REASONS)),
-        ("behaviour", method.behaviour_names()),
-    ):
-        if name in columns and values is not None:
-            columns[name] = pa.DictionaryArray.from_arrays(columns[name], values)
-    return {output: segment_ids, **columns}
+    return results.finish()
 
 
 def _cut_runs(

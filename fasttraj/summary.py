@@ -12,7 +12,7 @@ from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import check_max_gap, split_at_gaps
 from fasttraj.motion.totals import straight_lines, stretch_totals
 from fasttraj.options import NS_PER_SECOND, Duration, names
-from fasttraj.segmentation import SEGMENT_DETAILS, SEGMENT_ID
+from fasttraj.segmentation import SEGMENT_DETAILS, SEGMENT_ID, require_segments
 from fasttraj.tables.arrays import from_numpy, nan_as_null, take
 from fasttraj.tables.codes import Codes, stretches
 from fasttraj.tables.columns import ColumnKeywords
@@ -46,15 +46,10 @@ def summary_table(
     """What `summarize` returns. It leaves unusable rows for the caller to report."""
     frame, clock, id_name = tracks.frame, tracks.clock, tracks.columns.id
     assert clock is not None
-    if segment not in frame.names:
-        raise InputError(
-            f"There is no column {segment!r}. Run segment() first, or name the column of segment "
-            "ids with segment=."
-        )
+    codes = Codes(require_segments(tracks, segment), segment, tracks.threads)
     max_gap, keep = check_max_gap("max_gap", max_gap), names("keep", keep)
     kept = {name: frame.column(name) for name in keep if name not in (id_name, segment)}
     kept |= {name: frame.column(name) for name in SEGMENT_DETAILS if name in frame.names}
-    codes = Codes(frame.column(segment), segment, tracks.threads)
     found = concatenated(
         tracks.map(lambda batch: _measure(batch, codes[batch.rows], max_gap), order_ties=bool(keep))
     )

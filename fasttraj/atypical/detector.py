@@ -57,7 +57,7 @@ class AtypicalDetector(Options):
     ) -> Self:
         """Learn from trajectories that are all typical. Returns this detector."""
         tracks = ordered_tracks(typical, columns, threads)
-        self._fit(tracks)
+        self.fit_tracks(tracks)
         return self
 
     def classify(
@@ -80,7 +80,7 @@ class AtypicalDetector(Options):
     ) -> Any:
         """Fit, and judge each trajectory against all the others."""
         tracks = ordered_tracks(points, columns, threads)
-        self._fit(tracks)
+        self.fit_tracks(tracks)
         return tracks.frame.like(self.verdicts(tracks))
 
     def verdicts(self, tracks: Tracks) -> pa.Table:
@@ -155,7 +155,8 @@ class AtypicalDetector(Options):
     def _keep(self, fitted: Fitted | None) -> None:
         object.__setattr__(self, "_fitted", fitted)  # the options are frozen, the fit is not
 
-    def _fit(self, tracks: Tracks) -> None:
+    def fit_tracks(self, tracks: Tracks) -> None:
+        """What `fit` does, for `ordered_tracks`."""
         traced = map_paths(tracks, self._resolution, lambda paths, _: vars(paths))
         tracks.report()
         if len(traced["track"]) <= self.neighbours:

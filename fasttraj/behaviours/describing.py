@@ -71,7 +71,9 @@ def make_model(
         rows.append(row)
 
     order = np.argsort([row["speed_mps"] for row in rows], kind="stable")
-    mixtures = vars(fit.mixtures) | {"behaviour": order.argsort()[fit.mixtures.behaviour]}
+    mixtures: dict[str, Any] = vars(fit.mixtures) | {
+        "behaviour": order.argsort()[fit.mixtures.behaviour]
+    }
     return Model(
         **mixtures,
         low=low[order],

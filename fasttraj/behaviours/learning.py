@@ -10,7 +10,7 @@ from fasttraj.errors import InputError
 from fasttraj.methods.tsmf.cells import Cells
 from fasttraj.methods.tsmf.channels import OWN, SPEED, TURN, Channels, weight_row
 
-# The cost of a switch in nats: without labels, and by the root of the units of time in a true segment.
+# Nats for a switch: without labels, and for each root unit of time in the median true segment.
 _SWITCH_COST = 8.0
 _SWITCH_COST_PER_ROOT_UNIT = 1.6
 _ROUNDS = 8
@@ -19,6 +19,7 @@ _GAUSSIANS_PER_LABEL = 3
 _CELLS_PER_GAUSSIAN = 30
 # Every Gaussian has at least this share of the channel's whole variance.
 _FLOOR = 0.01
+# How much a label's rarity counts against it.
 _PRIOR = 0.2
 
 States = NDArray[np.integer]
@@ -37,9 +38,8 @@ def fit_without_labels(cells: Cells, channels: Channels, count: int, penalty: fl
     splits = [
         _equal_shares(channels.values[c], count) for c in (SPEED, TURN, *range(OWN, len(floors)))
     ]
-    splits.append(
-        np.linspace(*np.quantile(speed[moving], [0.01, 0.99]), count + 1)[1:-1].searchsorted(speed)
-    )
+    slowest, fastest = np.quantile(speed[moving], [0.01, 0.99]).tolist()
+    splits.append(np.linspace(slowest, fastest, count + 1)[1:-1].searchsorted(speed))
     best, least = None, np.inf
     for states in splits:
         for _ in range(_ROUNDS):
@@ -70,7 +70,6 @@ def fit_labels(cells: Cells, channels: Channels, states: States, count: int) -> 
             _, parts, sizes = np.unique(parts, return_inverse=True, return_counts=True)
             fitted = _gaussians(own, parts, len(sizes), floors, np.log(sizes / len(parts)))
             parts = fitted.costs(own, len(sizes)).argmin(axis=0)
-        # A label that is seldom seen should need more evidence.
         rarity = _PRIOR * np.log(len(members) / np.count_nonzero(states >= 0))
         rows.append(
             (np.full(len(sizes), label), fitted.log_share + rarity, fitted.mean, fitted.variance)

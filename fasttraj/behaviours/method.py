@@ -174,8 +174,8 @@ def _label_states(
     used, states = np.unique(np.append(np.where(has_cell, codes, -1), -1), return_inverse=True)
     if not 0 < len(used) - 1 <= MAX_BEHAVIOURS:
         raise InputError(
-            f"Column {name!r} has {len(used) - 1:,} different labels on usable steps, and behaviours "
-            f"need from 1 to {MAX_BEHAVIOURS}. Name a column of behaviours with label=."
+            f"Column {name!r} has {len(used) - 1:,} different labels on usable steps, and "
+            f"behaviours need from 1 to {MAX_BEHAVIOURS}. Name a column of behaviours with label=."
         )
     names = distinct.take(from_numpy(used[1:])).to_pylist()
     return states[:-1] - 1, [n if isinstance(n, str | int | float) else str(n) for n in names]

@@ -17,7 +17,7 @@ MAX_BEHAVIOURS = 32
 # Speeds now stand against the whole data set's, and a slow behaviour needs its own resolution.
 CHANNEL_CONSTANTS = Constants(speed_knee=0.5, surge_offset=0.03)
 
-# How far, in nats for each unit of time, "none" is ahead where no behaviour reaches, or else behind.
+# Nats for each unit of time by which "none" leads where no behaviour reaches, and trails elsewhere.
 _NONE_MARGIN = 2.0
 
 # One wild cell must not outweigh its neighbours.
@@ -91,7 +91,9 @@ class Model(Mixtures):
     @classmethod
     def from_json(cls, learnt: dict[str, Any]) -> Self:
         arrays = [field.name for field in fields(Mixtures)] + ["low", "high"]
-        typed = {k: np.array(learnt[k], np.int64 if k == "behaviour" else float) for k in arrays}
+        typed: dict[str, Any] = {
+            k: np.array(learnt[k], np.int64 if k == "behaviour" else float) for k in arrays
+        }
         return cls(**learnt | typed)
 
     def label_cells(self, cells: Cells, channels: Channels, penalty: float) -> NDArray[np.int8]:

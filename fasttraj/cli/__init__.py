@@ -13,7 +13,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from fasttraj import __version__
@@ -59,8 +58,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fasttraj {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in COMMANDS:
-        if not find_spec(f"fasttraj.cli.{name}"):
-            continue
         module = import_module(f"fasttraj.cli.{name}")
         summary, _, examples = (module.__doc__ or "").partition("\n\n")
         command = commands.add_parser(

@@ -17,10 +17,8 @@ from fasttraj.errors import InputError
 def add_arguments(parser: ArgumentParser) -> None:
     flags.add_input(parser)
     parser.add_argument("-o", "--out", required=True, help="a row for each trajectory")
-    group = parser.add_argument_group("detector")
-    group.add_argument("--model", metavar="FILE", help="a detector saved by `fit`")
-    group.add_argument("--alpha", type=float, help="the share of false alarms (default: 0.05)")
-    flags.add_options(parser, "any other option of the detector")
+    parser.add_argument("--model", metavar="FILE", help="a detector saved by `fit`")
+    flags.add_detector(parser)
     add_limits(parser)
 
 
@@ -30,7 +28,7 @@ def run(args: Namespace) -> None:
     from fasttraj.loading import load
     from fasttraj.pipeline import classify_files
 
-    options = flags.options(args) | ({} if args.alpha is None else {"alpha": args.alpha})
+    options = flags.detector_options(args)
     if args.model:
         saved = load(args.model)
         if not isinstance(saved, AtypicalDetector):

@@ -22,10 +22,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fasttraj.folds import segment_ids
     from fasttraj.io import read
     from fasttraj.metrics import Scores, track_sums
-    from fasttraj.segmentation import SEGMENT_ID
+    from fasttraj.segmentation import SEGMENT_ID, segment_ids
     from fasttraj.tables.tracks import Tracks
 
     has_method = any((args.method, args.model, args.min_duration, args.max_gap, args.set))

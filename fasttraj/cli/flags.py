@@ -70,11 +70,11 @@ def add_labels(parser: ArgumentParser) -> None:
     parser.add_argument("--truth", metavar="COLUMN", help="true segment ids (default: label runs)")
 
 
-def add_options(parser: ArgumentParser, help: str) -> None:
-    parser.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help=help)
+def _add_settings(group: Any, help: str) -> None:
+    group.add_argument("--set", action="append", default=[], metavar="OPTION=VALUE", help=help)
 
 
-def options(args: Namespace) -> dict[str, Any]:
+def _settings(args: Namespace) -> dict[str, Any]:
     """The `--set` pairs."""
     pairs = [setting.partition("=") for setting in args.set]
     for name, equals, _ in pairs:
@@ -88,9 +88,19 @@ def add_method(parser: ArgumentParser) -> None:
     choice = group.add_mutually_exclusive_group()
     choice.add_argument("--method", metavar="NAME", help="default: tsmf; see `fasttraj methods`")
     choice.add_argument("--model", metavar="FILE", help="a method saved by `tune` or `behaviours`")
+    add_method_options(parser, "any other option of the method")
+
+
+def add_method_options(parser: ArgumentParser, help: str) -> None:
+    group = parser.add_argument_group("method options")
     group.add_argument("--min-duration", metavar="TIME", help="the shortest segment, such as 5min")
     group.add_argument("--max-gap", metavar="TIME", help="cut at longer steps; 'auto' or 'none'")
-    add_options(parser, "any other option of the method")
+    _add_settings(group, help)
+
+
+def method_options(args: Namespace) -> dict[str, Any]:
+    named = {name: getattr(args, name) for name in ("min_duration", "max_gap")}
+    return {name: value(text) for name, text in named.items() if text is not None} | _settings(args)
 
 
 def method(args: Namespace) -> Any:
@@ -100,9 +110,17 @@ def method(args: Namespace) -> Any:
     chosen = load(args.model) if args.model else as_method(args.method)
     if not isinstance(chosen, Method):
         raise InputError(f"{args.model} is a detector. Use it with `fasttraj classify`.")
-    named = {name: getattr(args, name) for name in ("min_duration", "max_gap")}
-    given = {name: value(text) for name, text in named.items() if text is not None}
-    return chosen.replace(**given | options(args))
+    return chosen.replace(**method_options(args))
+
+
+def add_detector(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("detector options")
+    group.add_argument("--alpha", type=float, help="the share of false alarms (default: 0.05)")
+    _add_settings(group, "any other option of the detector")
+
+
+def detector_options(args: Namespace) -> dict[str, Any]:
+    return _settings(args) | ({} if args.alpha is None else {"alpha": args.alpha})
 
 
 def value(text: str) -> Any:

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from fasttraj.cli import console, flags
-from fasttraj.cli.fit import refuse_replacing_an_input
 from fasttraj.errors import InputError
 
 _PAGE = ".html"
@@ -45,7 +44,7 @@ def run(args: Namespace) -> None:
     ending = Path(args.out).suffix.lower()
     if ending not in (*plot.drawing.FORMATS, _PAGE):
         raise InputError(f"Cannot write {args.out}: end its name in .png, .svg, .pdf or .html.")
-    refuse_replacing_an_input(args.out, args.inputs)
+    io.refuse_replacing_inputs(args.out, args.inputs)
     keywords = flags.column_keywords(args)
     table = io.read(args.inputs, **keywords)
     is_comparison = {"method", "segment_f1"} <= set(table.column_names)
@@ -72,9 +71,11 @@ def _detector(args: Namespace, table: Any, keywords: dict[str, Any]) -> Any:
     from fasttraj.loading import load
 
     if args.model is None and args.atypical:
-        return AtypicalDetector(**flags.options(args)).fit(table, threads=args.threads, **keywords)
+        return AtypicalDetector(**flags.method_options(args)).fit(
+            table, threads=args.threads, **keywords
+        )
     if args.model and isinstance(saved := load(args.model), AtypicalDetector):
-        return saved.replace(**flags.options(args))
+        return saved.replace(**flags.method_options(args))
     if args.atypical:
         raise InputError(f"{args.model} is a method. Use it without --atypical.")
     return None

@@ -13,7 +13,6 @@ from dataclasses import asdict
 from typing import Any
 
 from fasttraj.cli import console, flags
-from fasttraj.cli.fit import refuse_replacing_an_input
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -39,18 +38,17 @@ def search_keywords(args: Namespace) -> dict[str, Any]:
 
 
 def run(args: Namespace) -> None:
-    from fasttraj.io import read
+    from fasttraj.io import read, refuse_replacing_inputs
     from fasttraj.tuning import Tuner, default_methods
 
     if args.out:
-        refuse_replacing_an_input(args.out, args.inputs)
-    settings = flags.options(args)
-    settings |= {name: None for name in ("min_duration", "max_gap") if getattr(args, name)}
-    first = flags.method(args)
-    methods = [first]
+        refuse_replacing_inputs(args.out, args.inputs)
+    settings = flags.method_options(args)
+    methods = [flags.method(args)]
     if not (args.method or args.model):
-        values = {name: getattr(first, name) for name in settings}
-        methods = [m.replace(**values) for m in default_methods() if {*values} <= {*m.options()}]
+        methods = [
+            m.replace(**settings) for m in default_methods() if {*settings} <= {*m.options()}
+        ]
 
     points = read(args.inputs, **flags.column_keywords(args))
     with console.progress(args, "trials") as progress:

@@ -3,7 +3,13 @@
 from fasttraj.io.lines import segment_lines
 from fasttraj.io.reading import read, scan
 from fasttraj.io.sources import input_files, is_text
-from fasttraj.io.writing import check_outputs, open_writer, wants_lines, write
+from fasttraj.io.writing import (
+    check_outputs,
+    open_writer,
+    refuse_replacing_inputs,
+    wants_lines,
+    write,
+)
 
 __all__ = [
     "check_outputs",
@@ -11,6 +17,7 @@ __all__ = [
     "is_text",
     "open_writer",
     "read",
+    "refuse_replacing_inputs",
     "scan",
     "segment_lines",
     "wants_lines",

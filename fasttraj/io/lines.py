@@ -29,7 +29,7 @@ def segment_lines(
     A line begins with the step that leads into its segment, unless that step is a gap, and is cut
     where it crosses the antimeridian. `write` turns the table into GeoParquet or GeoJSON.
     """
-    from fasttraj.tables.grouping import encode  # these two load numba, which `read` does not need
+    from fasttraj.tables.encoding import encode  # these two load numba, which `read` does not need
     from fasttraj.tables.tracks import Batch, Tracks
 
     tracks, table = Tracks(segmented, columns, threads), as_frame(summary).to_arrow()

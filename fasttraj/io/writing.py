@@ -42,13 +42,18 @@ def _output_format(path: PathLike) -> str:
     )
 
 
+def refuse_replacing_inputs(output: PathLike, inputs: Inputs) -> None:
+    sources, target = input_files(inputs), Path(output).expanduser()
+    if target.exists() and any(map(target.samefile, sources)):
+        raise InputError(f"{output} is also an input. Choose another name for the output.")
+
+
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Inputs) -> None:
     """Refuse, before any work, a file that cannot be written or that would replace an input."""
-    sources, targets = input_files(inputs), set()
+    targets = set()
     for output in filter(None, outputs):
         target = Path(output).expanduser().resolve()
-        if target.exists() and any(map(target.samefile, sources)):
-            raise InputError(f"{output} is also an input. Choose another name for the output.")
+        refuse_replacing_inputs(output, inputs)
         if target in targets:
             raise InputError(f"Two outputs are called {output}. Give each its own name.")
         targets.add(target)

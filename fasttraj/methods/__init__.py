@@ -32,6 +32,11 @@ def as_method(method: str | Method | None) -> Method:
     if not isinstance(method, str | None):
         raise InputError(f"method must be a name or a method such as TSMF(), not {method!r}.")
     name = DEFAULT if method is None else method.lower()
+    if name == "behaviours":
+        raise InputError(
+            "Behaviours are learnt first, by Behaviours.fit or `fasttraj behaviours`. Give what "
+            "that makes in place of the name."
+        )
     if name not in METHODS:
         raise unknown("method", method, METHODS)
     return METHODS[name]()

@@ -1,12 +1,71 @@
 """Choosing cuts from candidates, best first, a minimum time apart."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fasttraj.runtime.jit import In, Out, inline
+from fasttraj.runtime.jit import In, Out, inline, kernel
+
+
+def spaced_cuts(
+    time: NDArray[np.int64],
+    offsets: NDArray[np.int64],
+    candidates: NDArray[np.int64],
+    keys: NDArray[np.float64],
+    spacings_ns: NDArray[np.int64],
+) -> NDArray[np.bool_]:
+    """Take candidates lowest key first, and accept those at least the run's spacing from the rest.
+
+    `candidates` are rising positions in `time`, and ties go to the earlier. It and `keys` are
+    overwritten. The result has a flag for each position.
+    """
+    blocked, accepted = np.zeros((2, len(time)), bool)
+    _select(time, offsets, spacings_ns, keys, candidates, blocked, accepted)
+    return accepted
+
+
+@kernel
+def _select(
+    time: In[np.int64],
+    offsets: In[np.int64],
+    spacings: In[np.int64],
+    keys: Out[np.float64],
+    items: Out[np.int64],
+    blocked: Out[np.bool_],
+    accepted: Out[np.bool_],
+) -> None:
+    """Candidates compete only within a cluster, so each cluster has a small heap of its own."""
+    run = first = 0
+    for k in range(len(items)):
+        while offsets[run + 1] <= items[k]:
+            run += 1
+        spacing, low, high = spacings[run], items[first], items[k]
+        follower = items[k + 1] if k + 1 < len(items) else len(time)
+        if follower < offsets[run + 1] and time[follower] - time[high] < spacing:
+            continue
+        heap_keys, heap_items, count = keys[first:], items[first:], k + 1 - first
+        first = k + 1
+        if count == 1:
+            accepted[high] = True
+            continue
+        for at in range(count // 2 - 1, -1, -1):
+            _sift_down(heap_keys, heap_items, count, at)
+        while count:
+            cut = heap_items[0]
+            count -= 1
+            heap_keys[0], heap_items[0] = heap_keys[count], heap_items[count]
+            _sift_down(heap_keys, heap_items, count, 0)
+            if blocked[cut]:
+                continue
+            accepted[cut] = True
+            for step in (-1, 1):  # a position is blocked from two sides at most, so this is linear
+                near = cut + step
+                while low <= near <= high and abs(time[near] - time[cut]) < spacing:
+                    blocked[near] = True
+                    near += step
 
 
 @inline
-def _sift_down(keys: Out[np.float64], items: Out[np.int32], count: int, at: int) -> None:
+def _sift_down(keys: Out[np.float64], items: Out[np.int64], count: int, at: int) -> None:
     key, item = keys[at], items[at]
     while 2 * at + 1 < count:
         child = 2 * at + 1
@@ -22,36 +81,3 @@ def _sift_down(keys: Out[np.float64], items: Out[np.int32], count: int, at: int)
 @inline
 def _before(key: float, item: int, other_key: float, other_item: int) -> bool:
     return (key < other_key) | ((key == other_key) & (item < other_item))
-
-
-@inline
-def select_cuts(
-    time: In[np.int64],
-    keys: Out[np.float64],
-    items: Out[np.int32],
-    count: int,
-    spacing: int,
-    blocked: Out[np.bool_],
-    starts: Out[np.bool_],
-) -> None:
-    """Take candidates from a heap, lowest key first, and accept those clear of accepted ones.
-
-    `items` are `count` positions in one run, whose `time`, `blocked` and `starts` (both all False)
-    are given. Accepted cuts are `spacing` or more apart, and ties go to the earlier position. Each
-    position is blocked from two sides at most, so the work beside the heap is linear.
-    """
-    for at in range(count // 2 - 1, -1, -1):
-        _sift_down(keys, items, count, at)
-    while count:
-        cut = items[0]
-        count -= 1
-        keys[0], items[0] = keys[count], items[count]
-        _sift_down(keys, items, count, 0)
-        if blocked[cut]:
-            continue
-        starts[cut] = True
-        for step in (-1, 1):
-            near = cut + step
-            while 0 <= near < len(time) and abs(time[near] - time[cut]) < spacing:
-                blocked[near] = True
-                near += step

@@ -7,8 +7,8 @@ import numpy as np
 
 from fasttraj.errors import InputError
 from fasttraj.methods.base import Cuts, Method
-from fasttraj.methods.peaks import spaced_cuts
 from fasttraj.methods.per_run import durations_ns, for_each_run, step_quantiles
+from fasttraj.methods.selection import spaced_cuts
 from fasttraj.methods.space import Choice, Log, Scales, Space, ladder
 from fasttraj.methods.sws_errors import KERNELS, measure_errors
 from fasttraj.motion.fixes import Fixes
@@ -68,7 +68,7 @@ class SWS(Method):
         peaks = scratch(len(fixes), np.int64)
         peaks = peaks[: _peaks(errors, fixes.length, fixes.offsets, thresholds, peaks)]
         spacings = durations_ns(fixes, self.min_duration, self.window)
-        starts = spaced_cuts(fixes, peaks, -errors[peaks], spacings)
+        starts = spaced_cuts(fixes.time, fixes.offsets, peaks, -errors[peaks], spacings)
         return Cuts(starts, strength=errors, score=errors)
 
     @classmethod

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from fasttraj.methods.base import Cuts, Method
-from fasttraj.methods.peaks import spaced_cuts
 from fasttraj.methods.per_run import durations_ns
+from fasttraj.methods.selection import spaced_cuts
 from fasttraj.methods.space import Choice, Linear, Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.gaps import check_max_gap
@@ -55,7 +55,11 @@ class TSMFPaper(Method):
         )
         low = np.flatnonzero(r < self.threshold)
         starts = spaced_cuts(
-            fixes, low, r[low], 1 + durations_ns(fixes, self.min_duration, _AUTO_STEPS)
+            fixes.time,
+            fixes.offsets,
+            low,
+            r[low],
+            1 + durations_ns(fixes, self.min_duration, _AUTO_STEPS),
         )
         if self.merge:
             _merge(fixes.x, fixes.y, fixes.geographic, fixes.offsets, starts)

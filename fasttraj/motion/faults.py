@@ -13,7 +13,7 @@ from fasttraj.runtime.jit import In, Out, inline, kernel
 SPIKE, STALE = 1, 2
 
 # A jump is this many times the top speed that the run ever holds for five steps.
-_JUMP = 2.0
+_JUMP = 3.0
 _HELD_STEPS = 5
 # A spike is up to three fixes, reached by a jump, on a detour this many times the direct way.
 _SPIKE_FIXES = 3
@@ -96,7 +96,7 @@ def repair_faults(
         if count < 4:
             continue
         top, held, halts = _top_speeds(speed_bits[a + 1 : b])
-        limit = _JUMP * np.int32(held).view(np.float32)
+        limit = _JUMP * float(np.int32(held).view(np.float32))
         if not halts and np.int32(top).view(np.float32) <= limit:
             continue
         time, x, y = times[a:b], xs[a:b], ys[a:b]
@@ -119,7 +119,7 @@ def repair_faults(
                     end = _spike_end(time, x, y, length, geographic, first, most, limit)
                     if end:
                         break
-                if not end and speed[i] > max(_END_JUMP, 3 * limit) and i in (1, count - 1):
+                if not end and speed[i] > max(_END_JUMP, 2 * limit) and i in (1, count - 1):
                     first = 0 if i == 1 else i
                     end = first + 1
             if not end:

@@ -8,7 +8,7 @@ EARTH_RADIUS_M = 6_371_008.8
 RADIANS = math.pi / 180
 METRES_PER_DEGREE = EARTH_RADIUS_M * RADIANS
 
-# Up to this many degrees each way, a flat step is within 0.01% of the great circle, poles included.
+# Up to this many degrees each way, a flat step is within 0.02% of the great circle, poles included.
 FLAT_DEGREES = 2.0
 
 

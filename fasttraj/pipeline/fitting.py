@@ -30,7 +30,7 @@ def ready_to_classify(
     with suppress(InputError):
         if detector.fitted:
             return job
-    detector._fit(_TracksInParts(engine, job))
+    detector.fit_tracks(_TracksInParts(engine, job))
     return job
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.tables.arrays import plain, to_numpy
-from fasttraj.tables.grouping import encode
+from fasttraj.tables.encoding import encode
 
 Hashes = NDArray[np.uint64]
 

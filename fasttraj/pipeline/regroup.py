@@ -10,7 +10,7 @@ from fasttraj.errors import InputError
 from fasttraj.options import whole
 from fasttraj.pipeline.ids import SeenIds, hash_ids
 from fasttraj.tables.arrays import take
-from fasttraj.tables.grouping import changes
+from fasttraj.tables.encoding import changes
 from fasttraj.tables.tracks import MAX_TRACK_POINTS
 
 MAX_POINTS = 20_000_000

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.tables.arrays import plain, take
-from fasttraj.tables.grouping import encode
+from fasttraj.tables.encoding import encode
 from fasttraj.tables.tracks import Batch, Tracks, concatenated
 
 Floats = NDArray[np.float64]

@@ -5,7 +5,6 @@ wrapper hands in outputs and workspace (see `scratch`). That keeps memory predic
 reference counting from the loops and shortens compilation.
 """
 
-import contextlib
 import functools
 import threading
 from collections.abc import Callable
@@ -17,7 +16,7 @@ import pyarrow as pa
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
-from fasttraj.runtime.cache import KernelCache
+from fasttraj.runtime.cache import KernelCache, log
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -67,8 +66,10 @@ class Kernel:
         hints = get_type_hints(self.function, include_extras=True)
         hints.pop("return", None)
         dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_FLAGS)(self.function)
-        with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
+        try:
             dispatcher._cache = KernelCache(self.function)
+        except RuntimeError:
+            log.info("compiling %s, with nowhere to keep it", self.function.__name__)
         dispatcher.compile(tuple(_numba_type(hint) for hint in hints.values()))
         dispatcher.disable_compile()
         return dispatcher

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 from fasttraj.runtime.threads import map_threads
 from fasttraj.tables.encoding import Runs, encode_runs
-from fasttraj.tables.encoding import changes as changes
-from fasttraj.tables.encoding import encode as encode
 
 Reader = Callable[[slice], NDArray[Any]]
 """Gives a stretch of a column whose values are eight bytes wide."""

@@ -7,8 +7,10 @@ from dataclasses import astuple, dataclass
 from fasttraj.errors import InputError, UnusableRowsWarning
 from fasttraj.tables.columns import Columns
 
-# A few such rows are bad fixes; this share of the input is two columns changed over.
-_SWAPPED_SHARE = 0.2
+# A few latitudes beyond 90 are bad fixes. Two columns are changed over if they make up the first
+# share of the rows, or the second share and more than a handful.
+_SWAPPED_SHARES = (0.2, 0.01)
+_HANDFUL = 50
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,12 @@ class Tally:
 
     def check(self, columns: Columns) -> None:
         """Refuse an input whose unusable rows show that it was misread."""
-        if self.valid_if_swapped >= min(self.rows, max(2, _SWAPPED_SHARE * self.rows)) > 0:
+        large, small = (share * self.rows for share in _SWAPPED_SHARES)
+        if self.valid_if_swapped >= min(self.rows, max(2, large), max(_HANDFUL, small)) > 0:
             raise InputError(
                 f"Latitude {columns.y!r} is beyond 90 degrees in {self.valid_if_swapped:,} rows, "
                 "so longitude and latitude look swapped. If they are, give "
-                f"lon={columns.y!r} and lat={columns.x!r}."
+                f"lon={columns.y!r} and lat={columns.x!r}; if not, set those latitudes to null."
             )
         if self.unusable == self.rows > 0:
             mend = "Check that these are the right columns"

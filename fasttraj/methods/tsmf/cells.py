@@ -32,7 +32,7 @@ class Cells:
     east: NDArray[np.float32]
     north: NDArray[np.float32]
 
-    def __len__(self) -> int:
+    def __len__(self) -> np.uint64:
         return len(self.fix)
 
 
@@ -54,7 +54,7 @@ def _thin(
     unit_ns: In[np.float64],
     offsets: Out[np.int64],
     fix: Out[np.int32],
-) -> int:
+) -> np.uint64:
     count = np.uint64(0)
     for run in range(len(runs) - 1):
         offsets[run], shortest, due = count, int(unit_ns[run] / CELLS_PER_UNIT), 0

@@ -52,7 +52,7 @@ def measure_channels(
 
 
 @inline
-def log32(value: float) -> float:
+def log32(value: np.float32) -> np.float32:
     """The natural logarithm to 2e-5. Unlike `math.log`, it vectorises."""
     bits = f32(value).view(np.int32)
     m = np.int32((bits & 0x7FFFFF) | 0x3F800000).view(f32) - f32(1)
@@ -63,7 +63,7 @@ def log32(value: float) -> float:
 
 
 @inline
-def speed_channel(relative_speed: float, knee: float) -> float:
+def speed_channel(relative_speed: np.float32, knee: float) -> np.float32:
     return f32(knee) * log32(f32(1) + relative_speed * f32(1 / knee))
 
 

@@ -74,7 +74,7 @@ def _merge(
             start, apart, prices[edge] = edge, 0.0, shared_costs[run]
 
         # Merge at the first cut that does not pay and falls short by no less than the next one.
-        # That follows the cheapest-first order where it matters, between neighbours, in linear time.
+        # That is cheapest first where order matters, between neighbours, and takes linear time.
         edge = stale = after[first]
         stop = last
         while edge < last:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.selection import select_cuts
+from fasttraj.methods.selection import spaced_cuts
 from fasttraj.methods.tsmf.cells import Cells
 from fasttraj.methods.tsmf.channels import Channels, weight_row
 from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
@@ -22,8 +22,8 @@ def pearson_scores(channels: Channels, importance: NDArray[np.float64]) -> NDArr
     Within two cells of a run's ends the score is NaN.
     """
     count = channels.values.shape[1]
-    scores, *sums = scratch((4, count), f32)
-    _correlate(channels.values, channels.weights, importance, *sums, scores)
+    scores, product, left, right = scratch((4, count), f32)
+    _correlate(channels.values, channels.weights, importance, product, left, right, scores)
     return scores
 
 
@@ -69,43 +69,15 @@ def choose_candidates(
     cells: Cells, scores: NDArray[np.float32], spacing_ns: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
     """Whether a cut may follow each cell: the dips of the score, lowest first, kept apart."""
-    blocked, chosen = np.zeros((2, len(cells)), bool)
-    dips, items = scratch((2, len(cells) + 1), np.int32)
-    keys = scratch(len(cells), np.float64)
-    _choose(cells.offsets, cells.time, scores, spacing_ns, dips, keys, items, blocked, chosen)
-    return chosen
+    is_dip = np.zeros(len(cells), bool)
+    _find_dips(scores, is_dip)
+    dips = is_dip.nonzero()[0]
+    keys = scores[dips].astype(np.float64)
+    return spaced_cuts(cells.time, cells.offsets, dips, keys, spacing_ns.astype(np.int64))
 
 
 @kernel
-def _choose(
-    offsets: In[np.int64],
-    times: In[np.int64],
-    scores: In[np.float32],
-    spacing_ns: In[np.float64],
-    dips: Out[np.int32],
-    keys: Out[np.float64],
-    items: Out[np.int32],
-    blocked: Out[np.bool_],
-    chosen: Out[np.bool_],
-) -> None:
+def _find_dips(scores: In[np.float32], is_dip: Out[np.bool_]) -> None:
     for i in range(len(scores) - 2):
         r = scores[i + 1]  # a NaN beside it is no obstacle
-        chosen[i + 1] = (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])
-    for run in range(len(offsets) - 1):
-        a, b = offsets[run], offsets[run + 1]
-        time, is_dip, spacing = times[a:b], chosen[a:b], np.int64(spacing_ns[run])
-        found = np.uint64(0)
-        for i in range(len(time)):
-            dips[found] = i
-            found += np.uint64(is_dip[i])
-        # Dips compete only within a cluster, so each has a heap of its own and a lone one needs none.
-        count = 0
-        for k in range(np.int64(found)):
-            dip = dips[k]
-            crowded = k + 1 < found and time[dips[k + 1]] - time[dip] < spacing
-            if crowded or count:
-                keys[count], items[count], is_dip[dip] = scores[a + dip], dip, False
-                count += 1
-                if not crowded:
-                    select_cuts(time, keys, items, count, spacing, blocked[a:b], is_dip)
-                    count = 0
+        is_dip[i + 1] = (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])

@@ -88,7 +88,11 @@ def _share(
 
 @inline
 def _add_up_states(
-    sums: In2d[np.float64], states: Out[np.int8], first: int, last: int, totals: Out2d[np.float64]
+    sums: In2d[np.float64],
+    states: Out[np.int8],
+    first: np.uint64,
+    last: np.uint64,
+    totals: Out2d[np.float64],
 ) -> None:
     for c in range(sums.shape[1]):
         second = 0.0

@@ -1,0 +1,30 @@
+from .atypical import AtypicalDetector as AtypicalDetector
+from .atypical import bezier_control_points as bezier_control_points
+from .atypical import bezier_samples as bezier_samples
+from .behaviours import Behaviours as Behaviours
+from .comparison import compare as compare
+from .errors import InputError as InputError
+from .errors import UnusableRowsWarning as UnusableRowsWarning
+from .io import read as read
+from .io import write as write
+from .loading import load as load
+from .methods.base import Cuts as Cuts
+from .methods.base import Method as Method
+from .methods.cbsmot import CBSMoT as CBSMoT
+from .methods.gap import Gap as Gap
+from .methods.grasp_uts import GraspUTS as GraspUTS
+from .methods.spd import SPD as SPD
+from .methods.sws import SWS as SWS
+from .methods.tsmf import TSMF as TSMF
+from .methods.tsmf_paper import TSMFPaper as TSMFPaper
+from .metrics import Scores as Scores
+from .metrics import evaluate as evaluate
+from .pipeline import classify_files as classify_files
+from .pipeline import segment_batches as segment_batches
+from .pipeline import segment_files as segment_files
+from .point_features import features as features
+from .segmentation import segment as segment
+from .summary import summarize as summarize
+from .tuning import tune as tune
+
+__version__: str

@@ -1,0 +1,81 @@
+"""Try fasttraj on generated tracks.
+
+examples:
+  fasttraj demo
+  fasttraj demo --tracks 5000 --seed 7
+"""
+
+import time
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from typing import Any
+
+from fasttraj.cli import console
+
+_SHOWN = ("segment_id", "label", "points", "duration_s", "length_m", "mean_speed_mps", "gap_s")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--tracks", type=int, default=1000, metavar="N", help="of 1,000 points each"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the generators")
+
+
+def run(args: Namespace) -> None:
+    from fasttraj.options import whole
+
+    count, seed = (
+        whole(1, 20_000)("--tracks", args.tracks),
+        whole(0, 2**63 - 1)("--seed", args.seed),
+    )
+    segmenting, found = _segment(count, seed)
+    classifying, verdicts = _classify(seed)
+    console.result(args, f"{segmenting}\n\n{classifying}", found | {"verdicts": verdicts})
+
+
+def _segment(count: int, seed: int) -> tuple[str, dict[str, Any]]:
+    import fasttraj as ft
+    from fasttraj import synthetic
+
+    points = synthetic.tracks(count, 1000, seed)
+    first_track = ft.summarize(ft.segment(points[:1000]), keep="label").select(_SHOWN).to_pylist()
+    start = time.perf_counter()  # the kernels are loaded by now
+    segmented = ft.segment(points)
+    seconds = time.perf_counter() - start
+    scores = {
+        name: asdict(ft.evaluate(table, label="label"))
+        for name, table in [
+            ("tsmf", segmented),
+            ("no cuts", ft.segment(points, ft.Gap(max_gap=None))),
+        ]
+    }
+    text = (
+        f"{count:,} generated tracks of people who rest, walk and drive, with GPS noise and gaps.\n"
+        f"Segmented {len(points):,} points in {seconds * 1000:.0f} ms: "
+        f"{len(points) / seconds / 1e6:.0f} million points a second.\n\n"
+        f"The first track's segments, with the true label at the start of each:\n"
+        f"{console.table(first_track)}\n\n"
+        f"Scores against the truth:\n"
+        f"{console.table([{'method': name, **row} for name, row in scores.items()])}"
+    )
+    return text, {
+        "points_per_second": len(points) / seconds,
+        "segments": first_track,
+        "scores": scores,
+    }
+
+
+def _classify(seed: int) -> tuple[str, list[dict[str, Any]]]:
+    from fasttraj.atypical import AtypicalDetector
+    from fasttraj.atypical.car_park import car_park
+
+    typical, unknown = car_park(seed)
+    detector = AtypicalDetector().fit(typical, x="x", y="y")
+    shown = ["trajectory_id", "atypical", "p_value", "distance", "nearest"]
+    verdicts = detector.classify(unknown, x="x", y="y").select(shown).to_pylist()
+    text = (
+        f"A generated car park: learnt from {len(detector.fitted.ids)} typical cars and "
+        f"pedestrians, then shown new tracks.\n{console.table(verdicts)}"
+    )
+    return text, verdicts

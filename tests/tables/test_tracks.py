@@ -1,0 +1,73 @@
+"""Grouping and ordering, against dictionaries and `sorted`."""
+
+from unittest import mock
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fasttraj.tables import encoding
+from fasttraj.tables.tracks import Tracks
+from tests.tracks import hostile_tables, is_usable, rows_of
+
+WORDS = ["", "a", "aa", "ab", "ba", "é", "a much longer id than a view holds", None]
+ENCODINGS = {
+    "string": lambda words: pa.array(words, pa.string()),
+    "large": lambda words: pa.array(words, pa.large_string()),
+    "view": lambda words: pa.array(words, pa.string_view()),
+    "dictionary": lambda words: pa.array(words, pa.string()).dictionary_encode(),
+    "integer": lambda words: pa.array(
+        [None if w is None else WORDS.index(w) for w in words], pa.int16()
+    ),
+    "float": lambda words: pa.array(
+        [np.nan if w is None else WORDS.index(w) / 2 for w in words], pa.float64()
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ENCODINGS)
+@given(
+    runs=st.lists(
+        st.tuples(st.sampled_from(WORDS), st.sampled_from([1, 2, 17, 64, 65, 200])), max_size=8
+    ),
+    cut=st.integers(0, 300),
+)
+def test_codes_number_values_as_they_appear(kind, runs, cut):
+    words = [word for word, count in runs for _ in range(count)]
+    chunks = [ENCODINGS[kind](part) for part in (words[:cut], words[cut:])]
+    column = pa.chunked_array(chunks)[1:]
+    seen = list(dict.fromkeys(word for word in words[1:] if word is not None))
+    with mock.patch.multiple(encoding, _BLOCK_ROWS=256, _PROBE_ROWS=16):
+        codes, distinct = encoding.encode(column, "id", threads=2)
+    assert codes.tolist() == [-1 if word is None else seen.index(word) for word in words[1:]]
+    assert len(distinct) == len(seen)
+
+
+@given(table=hostile_tables(), grouped=st.booleans())
+def test_batches_hold_the_usable_rows_by_time_and_position(table, grouped):
+    table = (
+        table.sort_by("trajectory_id").filter(pc.field("trajectory_id").is_valid())
+        if grouped
+        else table
+    )
+    rows, tracks = rows_of(table), Tracks(table, {})
+    assert tracks.groups.order is None or not grouped
+    (batch,) = tracks.map(lambda batch: batch, order_ties=True)
+    numbers, ids = batch.rows_of(np.arange(len(batch))), tracks.ids.to_pylist()
+    for track, first, stop in zip(batch.tracks, batch.offsets, batch.offsets[1:], strict=False):
+        own = [
+            k for k, row in enumerate(rows) if row["trajectory_id"] == ids[track] and is_usable(row)
+        ]
+        own.sort(key=lambda k: (rows[k]["time"], rows[k]["lon"], rows[k]["lat"]))
+        assert numbers[first:stop].tolist() == own
+        assert batch.x[first:stop].tolist() == [rows[k]["lon"] for k in own]
+    assert len(batch) == sum(map(is_usable, rows)) == len(rows) - tracks.tally.unusable
+
+
+def test_grouped_columns_are_not_copied(points):
+    (batch,) = Tracks(points, {}).map(lambda batch: batch)
+    for array, name in [(batch.x, "lon"), (batch.y, "lat"), (batch.time, "time")]:
+        assert array.ctypes.data == points[name].chunk(0).buffers()[1].address

@@ -1,0 +1,87 @@
+from collections import Counter, defaultdict
+from dataclasses import astuple
+from statistics import harmonic_mean, mean
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fasttraj as ft
+from tests.tracks import PLANAR, track
+
+
+def reference(rows, use_truth):
+    """Scores from sets of row numbers."""
+    rows = sorted(
+        (id, k, *rest) for k, (id, *rest) in enumerate(rows) if None not in rest[: 2 + use_truth]
+    )
+    found, true, run = defaultdict(set), defaultdict(set), 0
+    for k, (id, _, segment, label, truth) in enumerate(rows):
+        run += label != rows[k - 1][3]
+        found[id, segment].add(k)
+        true[id, truth if use_truth else run].add(k)
+    found, true = list(found.values()), list(true.values())
+    purity = mean(max(Counter(rows[k][3] for k in f).values()) / len(f) for f in found)
+    coverage = mean(max(len(t & f) for f in found) / len(t) for t in true)
+    best = [max(len(t & f) / len(t | f) for f in found) for t in true]
+    f1 = 2 * sum(overlap > 0.5 for overlap in best) / (len(found) + len(true))
+    covering = sum(len(t) * overlap for t, overlap in zip(true, best, strict=True)) / len(rows)
+    return purity, coverage, harmonic_mean([purity, coverage]), f1, covering, len(found), len(true)
+
+
+ROW = st.tuples(
+    st.integers(0, 2),
+    st.sampled_from([0, 1, 2, None]),
+    st.sampled_from(["a", "b", None]),
+    st.sampled_from([5, -6, None]),
+)
+
+
+@given(runs=st.lists(st.tuples(ROW, st.integers(1, 4)), max_size=25), use_truth=st.booleans())
+def test_scores_follow_their_definitions(runs, use_truth):
+    rows = [(0, 0, "a", 5)] + [row for row, count in runs for _ in range(count)]
+    ids, segments, labels, truths = map(list, zip(*rows, strict=True))
+    steps = np.arange(len(rows))
+    table = track(steps, steps, segment_id=segments, label=labels, truth=truths)
+    table = table.set_column(0, "trajectory_id", [ids]).take(steps[::-1])
+    scores = ft.evaluate(table, label="label", truth="truth" if use_truth else None, **PLANAR)
+    assert astuple(scores) == pytest.approx(reference(rows, use_truth))
+
+
+def test_millions_of_points_overflow_nothing():
+    steps = np.arange(3_000_000)
+    table = track(steps, steps, segment_id=steps // 1_000_000, label=steps // 1_500_000)
+    assert astuple(ft.evaluate(table, label="label")) == pytest.approx(
+        (5 / 6, 2 / 3, 20 / 27, 0.8, 2 / 3, 3, 2)
+    )
+
+
+def test_nothing_to_score_is_an_error(points):
+    with pytest.raises(ft.InputError, match="label="):
+        ft.evaluate(ft.segment(points))
+    with pytest.raises(ft.InputError, match="nothing to score"):
+        ft.evaluate(ft.segment(points[:0]), label="label")
+    with pytest.raises(ft.InputError, match=r"Run segment\(\) first"):
+        ft.evaluate(points, label="label")
+
+
+@pytest.mark.parametrize(
+    ("name", "harmonic", "f1"),
+    [
+        ("fishing", 90.17, 21.28),
+        ("geolife_paper", 77.59, 0.0),
+        ("geolife_modes", 84.57, 36.90),
+        ("delivery", 83.23, 13.91),
+        ("creel", 67.52, 0.0),
+    ],
+)
+def test_no_cuts_scores_its_known_figures(data, name, harmonic, f1):
+    table = ft.segment(
+        pq.read_table(data / "segmentation" / f"{name}.parquet"), ft.Gap(max_gap=None)
+    )
+    scores = ft.evaluate(table, label="label", truth="true_segment")
+    assert (100 * scores.harmonic_mean, 100 * scores.segment_f1) == pytest.approx(
+        (harmonic, f1), abs=0.005
+    )
