@@ -16,7 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 import fasttraj as ft
-from bench.data import LABELLED, labelled, markdown
+from bench.accuracy import row
+from bench.data import labelled, markdown
 from bench.generated import KINDS, generated
 from fasttraj.methods.tsmf.constants import Constants
 from fasttraj.tables.encoding import encode
@@ -78,7 +79,7 @@ def loss(constants: Constants, names: list[str], base: type) -> float:
     )
 
 
-def choose(without: str | None = None, base: type = ft.TSMF, seed: int = 1) -> Constants:
+def choose(without: str | None = None, base: type = ft.TSMF, seed: int = 3) -> Constants:
     """CMA-ES on the constants' logarithms. The result is rounded to two digits."""
     names = [name for name in {**WEIGHTS, **FLOORS} if name != without]
 
@@ -96,13 +97,7 @@ def choose(without: str | None = None, base: type = ft.TSMF, seed: int = 1) -> C
 
 
 def _row(title: str, constants_for: Any, base: type = ft.TSMF) -> dict[str, str]:
-    scores = {name: score(labelled(name), constants_for(name), base) for name in LABELLED}
-    cells = {
-        name: f"{100 * s.harmonic_mean:.1f} / {100 * s.segment_f1:.1f}"
-        for name, s in scores.items()
-    }
-    mean = 100 * np.mean([s.segment_f1 for s in scores.values()])
-    return {"": title, **cells, "mean F1": f"{mean:.1f}"}
+    return row(title, lambda name: score(labelled(name), constants_for(name), base))
 
 
 def main() -> None:
@@ -111,7 +106,7 @@ def main() -> None:
     )
     parser.add_argument("--choose", action="store_true")
     parser.add_argument("--grid", action="store_true")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=3)
     args = parser.parse_args()
     rows = [_row("the default", lambda name: Constants())]
     if args.choose:

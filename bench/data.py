@@ -41,3 +41,33 @@ def real_points(count: int) -> pa.Table:
 def markdown(rows: Sequence[Mapping[str, object]]) -> str:
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def with_ids(table: pa.Table, ids: object) -> pa.Table:
+    return table.set_column(0, "trajectory_id", [ids] if isinstance(ids, np.ndarray) else ids)
+
+
+def text_ids(table: pa.Table) -> pa.Table:
+    return with_ids(table, pc.utf8_lpad(table["trajectory_id"].cast(pa.string()), 18, "0"))
+
+
+def short_tracks(table: pa.Table, points: int = 40) -> pa.Table:
+    """Each track cut into tracks of this many points."""
+    ids = table["trajectory_id"].to_numpy()
+    position = np.arange(len(ids)) - ids.searchsorted(ids)
+    return with_ids(table, (position % points == 0).cumsum())
+
+
+def one_track(table: pa.Table) -> pa.Table:
+    """All the points as one track without a gap, two seconds apart."""
+    time = pa.array(np.arange(len(table)) * 2_000_000).cast(table["time"].type)
+    return with_ids(table, np.zeros(len(table), int)).set_column(1, "time", time)
+
+
+SHAPES = {
+    "grouped": lambda table: table,
+    "grouped, text ids": text_ids,
+    "interleaved by time": lambda table: table.sort_by("time"),
+    "40-point tracks": short_tracks,
+    "one track": one_track,
+}

@@ -8,6 +8,7 @@ import pytest
 
 import fasttraj as ft
 from bench.data import folder, labelled, real_points
+from bench.timing import FASTMOB_COLUMNS, timed
 from fasttraj.methods.sws_errors import KERNELS
 
 STOP = {"radius_m": 200, "min_duration": "20min"}
@@ -25,21 +26,13 @@ def points():
     return real_points(10_000_000).select(["trajectory_id", "time", "lon", "lat"])
 
 
-def timed(benchmark, function, *arguments, rounds=5, **keywords):
-    return benchmark.pedantic(function, arguments, keywords, rounds=rounds, warmup_rounds=1)
-
-
 @pytest.mark.benchmark(group="baselines, 10 million points")
 def test_fastmob_stop(benchmark):
     segment = pytest.importorskip("fastmob.preprocessing").segment
-    columns = {
-        "uid_col": "trajectory_id",
-        "datetime_col": "time",
-        "lng_col": "lon",
-        "lat_col": "lat",
-    }
     stop = {"stop_radius_km": 0.2, "minutes_for_a_stop": 20}
-    assert len(timed(benchmark, segment, points(), "stop", **columns, **stop)) == len(points())
+    assert len(timed(benchmark, segment, points(), "stop", **FASTMOB_COLUMNS, **stop)) == len(
+        points()
+    )
 
 
 @pytest.mark.benchmark(group="baselines, 10 million points")

@@ -26,7 +26,7 @@ _END_JUMP = 150.0
 
 
 @inline
-def _top_speeds(bits: In[np.int32]) -> tuple[int, int, int]:
+def _top_speeds(bits: In[np.int32]) -> tuple[np.int32, np.int32, int]:
     """The top speed, the top held speed and the number of halts, with speeds as float32 bits.
 
     Positive floats order as their bits do, and only an integer maximum vectorises.

@@ -12,7 +12,7 @@ f32 = np.float32
 
 
 @inline
-def bearing(east: float, north: float) -> float:
+def bearing(east: float, north: float) -> np.float32:
     """Degrees clockwise from north, from 0 up to 360, to 0.001. Unlike `atan2`, it vectorises."""
     across, along = abs(east), abs(north)
     a = min(across, along) / max(across, along)

@@ -50,7 +50,7 @@ def polar(east: float, north: float) -> tuple[float, float, float]:
 
 
 @inline
-def speed_of(length: float, nanoseconds: int) -> float:
+def speed_of(length: float, nanoseconds: int) -> np.float32:
     return np.float32(length) * np.float32(NS_PER_SECOND) / np.float32(max(nanoseconds, 1))
 
 

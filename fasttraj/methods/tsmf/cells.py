@@ -4,6 +4,7 @@ Working on cells makes the result nearly independent of the sampling rate, and d
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ class Cells:
     east: NDArray[np.float32]
     north: NDArray[np.float32]
 
-    def __len__(self) -> np.uint64:
+    def __len__(self) -> int:
         return len(self.fix)
 
 
@@ -54,7 +55,7 @@ def _thin(
     unit_ns: In[np.float64],
     offsets: Out[np.int64],
     fix: Out[np.int32],
-) -> np.uint64:
+) -> Any:
     count = np.uint64(0)
     for run in range(len(runs) - 1):
         offsets[run], shortest, due = count, int(unit_ns[run] / CELLS_PER_UNIT), 0

@@ -31,6 +31,6 @@ def decode(
             costs[i, state] -= least
         states[i] = best
     for j in range(stop - 1, first, -1):
-        i, before = np.uint64(j), np.uint64(j - 1)
-        stays = costs[before, np.uint64(states[i])] <= switch_cost
-        states[before] = states[i] if stays else states[before]
+        after, before = np.uint64(j), np.uint64(j - 1)
+        stays = costs[before, np.uint64(states[after])] <= switch_cost
+        states[before] = states[after] if stays else states[before]
