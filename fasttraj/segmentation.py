@@ -12,7 +12,8 @@ from fasttraj.methods.base import Method
 from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.options import flag
-from fasttraj.runtime.threads import BATCH_POINTS, batches, map_threads
+from fasttraj.runtime.jit import In, Out, kernel, scratch
+from fasttraj.runtime.threads import batches, map_threads
 from fasttraj.tables.arrays import from_strings
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.results import RowColumns
@@ -87,7 +88,7 @@ def require_segments(tracks: Tracks, name: str) -> pa.ChunkedArray:
 
 def _columns(tracks: Tracks, method: Method, details: bool) -> dict[str, pa.Array]:
     channels = [tracks.numbers(name) for name in method.channel_columns()]
-    results = RowColumns(tracks)
+    results, size = RowColumns(tracks), tracks.batch_points
 
     def segment_batch(batch: Batch) -> None:
         runs = split_at_gaps(batch, method.max_gap)
@@ -95,7 +96,7 @@ def _columns(tracks: Tracks, method: Method, details: bool) -> dict[str, pa.Arra
         # A batch is larger than usual when one track is; then its runs are shared out again.
         parts = map_threads(
             lambda span: _cut_runs(batch, runs[span[0] : span[1] + 1], method, own, details),
-            batches(runs) if len(batch) > 2 * BATCH_POINTS else [(0, len(runs) - 1)],
+            batches(runs, size) if len(batch) > 2 * size else [(0, len(runs) - 1)],
             max(1, round(tracks.threads * len(batch) / max(1, len(tracks.frame)))),
         )
         per_segment, per_point = (concatenated(each) for each in zip(*parts, strict=True))
@@ -131,13 +132,21 @@ def _cut_runs(
 
 def _spread(batch: Batch, per_segment: Arrays) -> Arrays:
     """Number the segments along each trajectory, and repeat their values for each point."""
-    first_point = per_segment.pop("first_point")
-    track_starts = first_point.searchsorted(batch.offsets)
-    earlier_tracks = track_starts[:-1].repeat(track_starts[1:] - track_starts[:-1])
-    number = (np.arange(len(first_point)) - earlier_tracks).astype(np.int32)
+    first_point, ids = per_segment.pop("first_point"), scratch(len(batch), np.int32)
+    _number(first_point, batch.offsets, ids)
+    if not per_segment:
+        return {SEGMENT_ID: ids}
     if "cut_reason" in per_segment:
-        per_segment["cut_reason"][track_starts[:-1]] = _START
+        per_segment["cut_reason"][ids[first_point] == 0] = _START
     sizes = np.diff(first_point, append=len(batch))
-    return {
-        name: values.repeat(sizes) for name, values in {SEGMENT_ID: number, **per_segment}.items()
-    }
+    return {SEGMENT_ID: ids} | {name: each.repeat(sizes) for name, each in per_segment.items()}
+
+
+@kernel
+def _number(first_point: In[np.int32], offsets: In[np.int64], ids: Out[np.int32]) -> None:
+    track = number = 0
+    for segment in range(len(first_point)):
+        stop = first_point[segment + 1] if segment + 1 < len(first_point) else len(ids)
+        ids[first_point[segment] : stop] = number
+        is_last = stop == offsets[track + 1]
+        track, number = track + is_last, 0 if is_last else number + 1

@@ -113,25 +113,21 @@ class Model(Mixtures):
 def cheapest_states(
     cells: Cells, costs: NDArray[np.float32], switch_cost: float
 ) -> NDArray[np.int8]:
-    states, by_cell = scratch(len(cells), np.int8), scratch((len(cells), len(costs)), np.float64)
-    _decode_runs(cells.offsets, costs, switch_cost, by_cell, states)
+    states = scratch(len(cells), np.int8)
+    _decode_runs(cells.offsets, costs.astype(np.float64), switch_cost, states)
     return states
 
 
 @kernel
 def _decode_runs(
     offsets: In[np.int64],
-    costs: In2d[np.float32],
+    costs: Out2d[np.float64],
     switch_cost: float,
-    by_cell: Out2d[np.float64],
     states: Out[np.int8],
 ) -> None:
-    for state in range(len(costs)):
-        for i in range(len(states)):
-            by_cell[i, state] = costs[state, i]
     for run in range(len(offsets) - 1):
         first, stop = offsets[run], offsets[run + 1]
-        decode(by_cell, switch_cost, first, stop, len(costs), states)
+        decode(costs, switch_cost, first, stop, len(costs), states)
         if stop - first == 1:  # a lone fix shows no motion
             states[first] = len(costs) - 1
 

@@ -1,4 +1,4 @@
-"""The two decorators of compiled code, and the array types of their signatures.
+"""The decorators of compiled code, and the array types of their signatures.
 
 A `kernel` is called from Python; an `inline` helper is called from kernels. Neither allocates: the
 wrapper hands in outputs and workspace (see `scratch`). That keeps memory predictable, removes
@@ -86,6 +86,13 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A helper for kernels. From Python it stays the plain function."""
     return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def inline_sums(function: Function) -> Function:
+    """A helper whose sums may be reordered to vectorise. Give it one run, never a whole batch."""
+    return cast(
+        Function, register_jitable(forceinline=True, fastmath={"reassoc"}, **_FLAGS)(function)
+    )
 
 
 def scratch(shape: int | tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:

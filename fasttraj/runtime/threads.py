@@ -4,6 +4,7 @@ Kernels release the GIL, and each call makes its own pool: unlike numba's `prang
 pool, that survives both `fork` and concurrent callers.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -19,8 +20,8 @@ from fasttraj.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Large enough to hide Python's overhead, small enough that a batch's arrays stay in cache.
-BATCH_POINTS = 1 << 17
+# Threads queue for the GIL between kernels, so fewer and larger batches scale better.
+BATCH_POINTS = 1 << 18
 
 
 def thread_count(threads: int | None) -> int:
@@ -38,13 +39,34 @@ def map_threads(
     """`work` of each task, in the tasks' order."""
     if threads == 1 or len(tasks) <= 1:
         return [work(task) for task in tasks]
-    with ThreadPoolExecutor(min(threads, len(tasks)), "fasttraj") as pool:
-        return list(pool.map(work, tasks))
+    waiting, results = deque(enumerate(tasks)), {}
+
+    def drain() -> None:
+        try:
+            while (task := _next(waiting)) is not None:
+                results[task[0]] = work(task[1])
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, no thread starts another task
+
+    # The caller works too: woken for each result, it would only take the GIL from the others.
+    with ThreadPoolExecutor(threads - 1, "fasttraj") as pool:
+        helpers = [pool.submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+        drain()
+    for helper in helpers:
+        helper.result()
+    return [results[index] for index in range(len(tasks))]
+
+
+def _next(waiting: deque[Task]) -> Task | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def batch_points(total: int, threads: int) -> int:
     """Smaller batches for a smaller input, so that their workspace stays a fraction of it."""
-    return min(BATCH_POINTS, max(total // (10 * threads), 1 << 14))
+    return min(BATCH_POINTS, max(total // (12 * threads), 1 << 16))
 
 
 def batches(offsets: NDArray[np.int64], points: int | None = None) -> list[tuple[int, int]]:

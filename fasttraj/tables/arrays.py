@@ -95,9 +95,14 @@ def require_numbers(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     return column.cast(pa.float64(), safe=False)
 
 
+def is_stored_as(own: pa.DataType, kind: pa.DataType) -> bool:
+    has_ticks = pa.types.is_timestamp(own) or pa.types.is_duration(own)
+    return (pa.int64() if has_ticks else own) == kind
+
+
 def to_numpy(column: Any, kind: pa.DataType, null: float) -> NDArray[Any]:
     """A numeric column as a contiguous array of `kind`, with `null` for each null."""
-    if column.type != kind:
+    if not is_stored_as(column.type, kind):
         column = column.cast(kind, safe=False)
     dtype = np.dtype(str(kind))
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]

@@ -76,6 +76,22 @@ def encode(
     return codes, distinct
 
 
+def rising_runs(column: pa.ChunkedArray, threads: int) -> NDArray[np.int64] | None:
+    """Where each value starts in a sorted column of integers, which needs no hashing; else None."""
+    if not pa.types.is_integer(column.type) or column.null_count or not len(column):
+        return None
+
+    def starts(first: int, rows: int = _BLOCK_ROWS) -> NDArray[np.int64] | None:
+        values = to_numpy(column.slice(first, rows + 1), column.type, 0)
+        ends = (values[1:] != values[:-1]).nonzero()[0]
+        return first + 1 + ends if (values[ends] < values[ends + 1]).all() else None
+
+    if len(column) > _PROBE_ROWS and starts(0, _PROBE_ROWS) is None:
+        return None
+    blocks = map_threads(starts, range(0, len(column), _BLOCK_ROWS), threads)
+    return None if any(block is None for block in blocks) else np.hstack([0, *blocks])
+
+
 def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Array]:
     rows, starts = len(block), None
     if rows > _PROBE_ROWS and 4 * len(changes(block[:_PROBE_ROWS])) < _PROBE_ROWS:

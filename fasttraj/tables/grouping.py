@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 from fasttraj.runtime.threads import map_threads
-from fasttraj.tables.encoding import Runs, encode_runs
+from fasttraj.tables.encoding import Runs, encode_runs, rising_runs
 
 Reader = Callable[[slice], NDArray[Any]]
 """Gives a stretch of a column whose values are eight bytes wide."""
@@ -32,6 +32,8 @@ def group_rows(
     ids: pa.ChunkedArray, name: str, columns: Sequence[Reader], threads: int
 ) -> tuple[Groups, Sequence[Reader]]:
     """The groups, and the columns in group order: themselves if the rows are grouped already."""
+    if (starts := rising_runs(ids, threads)) is not None:
+        return Groups(np.append(starts, len(ids))), columns
     blocks, distinct = encode_runs(ids, name, threads)
     if (starts := _group_starts(blocks)) is not None:
         return Groups(np.append(starts, len(ids))), columns

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import scratch
 from fasttraj.runtime.threads import batch_points, batches, map_threads, thread_count
-from fasttraj.tables.arrays import plain, require_numbers, take, to_numpy
+from fasttraj.tables.arrays import is_stored_as, plain, require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
 from fasttraj.tables.frames import as_frame
 from fasttraj.tables.grouping import Groups, Reader, group_rows
@@ -70,7 +70,7 @@ class Numbers:
         self._column, self._as = column, (kind, null)
         self._whole: NDArray[Any] | None = None
         self._lock = threading.Lock()
-        if column.num_chunks == 1 and column.type == kind and not column.null_count:
+        if column.num_chunks == 1 and is_stored_as(column.type, kind) and not column.null_count:
             self._whole = to_numpy(column, kind, null)
 
     def __getitem__(self, rows: Rows) -> NDArray[Any]:
@@ -121,6 +121,7 @@ class Tracks:
                 )
         if len(frame) > MAX_TRACK_POINTS and np.diff(self.groups.offsets).max() > MAX_TRACK_POINTS:
             raise InputError(f"A trajectory has over {MAX_TRACK_POINTS:,} points. Split it first.")
+        self.batch_points = batch_points(len(frame), self.threads)
         self.tally = Tally()
         """Unusable rows, as counted by the last `map`."""
 
@@ -156,9 +157,8 @@ class Tracks:
                 tallies.append(tally)
             return work(batch)
 
-        offsets = self.groups.offsets
-        size = batch_points(int(offsets[-1]), self.threads)
-        results = map_threads(load_and_work, batches(offsets, size), self.threads)
+        spans = batches(self.groups.offsets, self.batch_points)
+        results = map_threads(load_and_work, spans, self.threads)
         rows = len(self.frame)
         self.tally = sum(tallies, Tally(rows, no_id=rows - int(self.groups.offsets[-1])))
         return results

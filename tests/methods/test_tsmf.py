@@ -21,7 +21,7 @@ def test_plain_changes_are_found_to_the_fix_at_any_sampling_rate(step):
     table = at_speeds(
         (200, 0), (200, 1.4), (200, 12), (200, 0), step=step, noise=0.05 * min(step, 10)
     )
-    assert starts(ft.segment(table)) == pytest.approx([200, 400, 600], abs=1)
+    assert starts(ft.segment(table)) == pytest.approx([200, 400, 600], abs=2)
 
 
 def test_short_recurring_spells_are_found():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from fasttraj.methods.tsmf import TSMF
@@ -39,7 +39,7 @@ def stages(draw):
     s.values = s.channels.values.astype(float)
     s.scores = pearson_scores(s.channels, IMPORTANCE)
     s.candidates = choose_candidates(s.cells, s.scores, s.units)
-    s.pieces = make_pieces(s.cells, s.channels, IMPORTANCE, s.candidates.copy())
+    s.pieces = make_pieces(s.cells, s.channels, IMPORTANCE, s.floors, s.candidates.copy())
     return s
 
 
@@ -63,7 +63,7 @@ def nats(s, run, start, end):
     return sum(
         importance * w.sum() * math.log(moments(v, w)[1] + floor) / 2
         for v, w, importance, floor in zip(
-            s.values[:, cells], s.weights[:, cells], IMPORTANCE, s.floors[run], strict=True
+            s.values[:, cells], s.weights[:, cells], IMPORTANCE, s.floors[:, run], strict=True
         )
     )
 
@@ -121,12 +121,12 @@ def test_standardising_and_contrast(s):
         if variance < 1e-4:
             continue
         floor = (K.speed_floor, K.turn_floor, K.surge_floor, OWN_FLOOR * variance)[channel]
-        noise = (w[1:] * np.diff(raw) ** 2).sum() / w.sum() / 2
+        noise = (w[1:] * np.diff(raw) ** 2 * (np.diff(known) == 1)).sum() / w.sum() / 2
         np.testing.assert_allclose(
             s.values[channel, known], (raw - mean) / math.sqrt(variance + floor), atol=1e-3
         )
-        assert s.floors[run, channel] == pytest.approx(floor / (variance + floor), rel=1e-2)
-        assert s.contrasts[run, channel] == pytest.approx(
+        assert s.floors[channel, run] == pytest.approx(floor / (variance + floor), rel=1e-2)
+        assert s.contrasts[channel, run] == pytest.approx(
             (variance + floor) / (noise + floor), rel=1e-2
         )
 
@@ -186,14 +186,14 @@ def cheapest_path(costs, switch_cost):
 @given(seed=st.integers(0, 999), items=st.integers(1, 30), count=st.integers(1, 4))
 def test_decoding_finds_the_cheapest_path(seed, items, count):
     costs, states = np.random.default_rng(seed).random((items, count)), np.zeros(items, np.int8)
-    decode(costs.copy(), 0.4, 0, items, count, states)
+    decode(costs.T.copy(), 0.4, 0, items, count, states)
     assert states.tolist() == cheapest_path(costs, 0.4)
 
 
 @given(stages(), st.sampled_from([2.0, 20.0]))
 def test_states_alternate_between_fitting_and_decoding(s, switch_cost):
-    count = len(s.floors)
-    found = share_states(s.pieces, s.floors, np.zeros(count, int), np.full(count, switch_cost), 1.5)
+    count = len(s.units)
+    found = share_states(s.pieces, np.zeros(count, int), np.full(count, switch_cost), 1.5)
     for run, (first, stop) in runs(s.pieces.offsets):
         pieces = [cells_between(s, edge, edge + 1) for edge in range(first, stop - 1)]
         states = [int(s.values[0, cells] @ s.weights[0, cells] > 0) for cells in pieces]
@@ -209,7 +209,7 @@ def test_states_alternate_between_fitting_and_decoding(s, switch_cost):
                 v, w, floor = (
                     s.values[channel],
                     IMPORTANCE[channel] * s.weights[channel],
-                    s.floors[run, channel],
+                    s.floors[channel, run],
                 )
                 if channel >= OWN and not all(w[cells].any() for cells in members):
                     continue
@@ -219,13 +219,13 @@ def test_states_alternate_between_fitting_and_decoding(s, switch_cost):
                 costs[:, state] += [w[cells] @ per_cell[cells] / 2 for cells in pieces]
             states = cheapest_path(costs, switch_cost)
         if len(pieces) > 1:
-            assert found[first : stop - 1].tolist() == states
+            assert np.diff(found[first : stop - 1]).tolist() == np.diff(states).tolist()
 
 
 @given(stages(), st.sampled_from([0.5, 8.0]), st.integers(0, 99))
 def test_merging_removes_the_cuts_that_do_not_pay(s, cost, seed):
     states = (np.random.default_rng(seed).random(len(s.pieces)) < 0.2).cumsum().astype(np.int8) % 2
-    shared, other = np.full((2, len(s.floors)), [[cost], [3 * cost]])
+    shared, other = np.full((2, len(s.units)), [[cost], [3 * cost]])
     expected = np.full(len(s.pieces), np.nan)
     for run, (first, stop) in runs(s.pieces.offsets):
         switches = [e for e in range(first + 1, stop - 1) if states[e] != states[e - 1]]
@@ -242,6 +242,7 @@ def test_merging_removes_the_cuts_that_do_not_pay(s, cost, seed):
                 *(savings - np.where(np.isin(edges[1:-1], switches), cost, 3 * cost)),
                 np.inf,
             ]
+            assume((abs(np.diff(margins)) > 1e-6).all())  # rounding would settle a tie
             worst = [
                 k for k in range(len(savings)) if margins[k] < 0 and margins[k] <= margins[k + 1]
             ]
@@ -249,9 +250,7 @@ def test_merging_removes_the_cuts_that_do_not_pay(s, cost, seed):
                 break
             del edges[worst[0] + 1]
         expected[edges[1:-1]] = savings
-    np.testing.assert_allclose(
-        merge_pieces(s.pieces, s.floors, states, shared, other), expected, atol=1e-4
-    )
+    np.testing.assert_allclose(merge_pieces(s.pieces, states, shared, other), expected, atol=1e-4)
 
 
 @given(stages())

@@ -4,7 +4,6 @@ Working on cells makes the result nearly independent of the sampling rate, and d
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +40,8 @@ def make_cells(fixes: Fixes, unit_ns: NDArray[np.float64]) -> Cells:
     """`unit_ns` is, for each run, the time within which fixes count as one observation."""
     offsets, fix = np.empty_like(fixes.offsets), scratch(len(fixes), np.int32)
     count = _thin(fixes.time, fixes.offsets, unit_ns, offsets, fix)
-    time, (x, y, length) = scratch(count, np.int64), scratch((3, count), np.float64)
+    time, length = scratch(count, np.int64), scratch(count, np.float64)
+    x, y = scratch((2, count), np.float64)
     weight, speed, east, north = scratch((4, count), np.float32)
     _gather(fixes.time, fixes.x, fixes.y, offsets, fix, unit_ns, time, x, y, weight)
     measure_steps(time, x, y, offsets, fixes.geographic, length, speed, east, north)
@@ -55,7 +55,7 @@ def _thin(
     unit_ns: In[np.float64],
     offsets: Out[np.int64],
     fix: Out[np.int32],
-) -> Any:
+) -> int:
     count = np.uint64(0)
     for run in range(len(runs) - 1):
         offsets[run], shortest, due = count, int(unit_ns[run] / CELLS_PER_UNIT), 0
@@ -69,7 +69,7 @@ def _thin(
         count += np.uint64(fix[count - np.uint64(1)] == runs[run] != last)
         fix[count - np.uint64(1)] = last
     offsets[len(runs) - 1] = count
-    return count
+    return offsets[len(runs) - 1]
 
 
 @kernel

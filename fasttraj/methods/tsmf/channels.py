@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fasttraj.methods.tsmf.cells import Cells, cell_means
 from fasttraj.methods.tsmf.constants import Constants
+from fasttraj.methods.tsmf.logs import log32
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
@@ -49,17 +50,6 @@ def measure_channels(
         values[row] = np.nan_to_num(means)
         weights.append(cells.weight * ~np.isnan(means))
     return Channels(values, np.stack(weights) if fixes.channels else cells.weight[None])
-
-
-@inline
-def log32(value: np.float32) -> np.float32:
-    """The natural logarithm to 2e-5. Unlike `math.log`, it vectorises."""
-    bits = f32(value).view(np.int32)
-    m = np.int32((bits & 0x7FFFFF) | 0x3F800000).view(f32) - f32(1)
-    high = f32(0.28947478) + m * (f32(-0.13606275) + m * f32(0.03215845))
-    return f32((bits >> 23) - 127) * f32(0.69314718) + m * (
-        f32(0.99949556) + m * (f32(-0.49190896) + m * high)
-    )
 
 
 @inline

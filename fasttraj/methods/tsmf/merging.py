@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.pieces import Pieces, description_length
+from fasttraj.methods.tsmf.pieces import Pieces, description_length, span_lengths
 from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
 
 
 def merge_pieces(
     pieces: Pieces,
-    floors: NDArray[np.float64],
     states: NDArray[np.int8],
     shared_costs: NDArray[np.float64],
     other_costs: NDArray[np.float64],
@@ -18,22 +17,15 @@ def merge_pieces(
 
     A cut stays if it saves its cost: the run's `shared_costs` between two states, or `other_costs`.
     """
-    count = len(pieces)
-    savings, lengths, prices = scratch((3, count), np.float64)
-    before, after = scratch((2, count), np.int32)
+    lengths, pairs = np.zeros((2, len(pieces)))
+    span_lengths(pieces.sums, 1, lengths)
+    span_lengths(pieces.sums, 2, pairs)
+    savings, prices = scratch((2, len(pieces)), np.float64)
+    before, after = scratch((2, len(pieces)), np.int32)
     _merge(
-        pieces.offsets,
-        pieces.sums,
-        floors,
-        states,
-        shared_costs,
-        other_costs,
-        prices,
-        before,
-        after,
-        lengths,
-        savings,
-    )
+        pieces.offsets, pieces.sums, states, shared_costs, other_costs, pairs, lengths, prices,
+        before, after, savings,
+    )  # fmt: skip
     return savings
 
 
@@ -41,19 +33,19 @@ def merge_pieces(
 def _merge(
     offsets: In[np.int64],
     sums: In2d[np.float64],
-    run_floors: In2d[np.float64],
     states: In[np.int8],
     shared_costs: In[np.float64],
     other_costs: In[np.float64],
+    pairs: In[np.float64],
+    lengths: Out[np.float64],
     prices: Out[np.float64],
     before: Out[np.int32],
     after: Out[np.int32],
-    lengths: Out[np.float64],
     savings: Out[np.float64],
 ) -> None:
     """Edges form a linked list, and `lengths` is of the segment that starts at each."""
     for run in range(len(offsets) - 1):
-        first, last, floors = offsets[run], offsets[run + 1] - 1, run_floors[run]
+        first, last = offsets[run], offsets[run + 1] - 1
         for edge in range(first, last + 1):
             savings[edge], before[edge], after[edge] = np.nan, edge - 1, edge + 1
         if last - first < 2:
@@ -62,13 +54,12 @@ def _merge(
         # A stretch of one state goes whole if all its cuts together would not pay for one.
         start, apart = first, 0.0
         for edge in range(first + 1, last + 1):
-            lengths[edge - 1] = description_length(sums, floors, edge - 1, edge)
             apart += lengths[edge - 1]
             if edge < last and states[edge] == states[edge - 1]:
                 prices[edge] = other_costs[run]
                 continue
             if edge - start > 1:
-                whole = description_length(sums, floors, start, edge)
+                whole = description_length(sums, start, edge)
                 if whole - apart < other_costs[run]:
                     after[start], before[edge], lengths[start] = edge, start, whole
             start, apart, prices[edge] = edge, 0.0, shared_costs[run]
@@ -79,9 +70,9 @@ def _merge(
         stop = last
         while edge < last:
             while stale < stop:  # at first every cut, then the two beside each merge
-                whole = description_length(sums, floors, before[stale], after[stale])
-                savings[stale] = whole - lengths[before[stale]] - lengths[stale]
-                stale = after[stale]
+                left, right = before[stale], after[stale]
+                whole = pairs[left] if right - left == 2 else description_length(sums, left, right)
+                savings[stale], stale = whole - lengths[left] - lengths[stale], right
             left, right = before[edge], after[edge]
             margin = savings[edge] - prices[edge]
             if margin >= 0 or margin > savings[right] - prices[right]:  # NaN at the run's end

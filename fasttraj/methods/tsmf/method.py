@@ -48,17 +48,16 @@ class TSMF(ScaledMethod):
         scores = pearson_scores(channels, np.array([1, min(self.turn_weight, 1) / 2, 1 / 2, *own]))
         candidates = self.candidates(cells, scores, np.maximum(unit_ns, shortest_ns))
         importance = np.array([1, k.turn_weight * self.turn_weight, k.surge_weight, *own])
-        pieces = make_pieces(cells, channels, importance, candidates)
+        pieces = make_pieces(cells, channels, importance, floors, candidates)
 
-        contrasts[:, TURN] *= self.turn_weight > 0
-        leads = contrasts.argmax(axis=1)
-        contrast = np.clip(contrasts[np.arange(len(leads)), leads], 1, k.max_contrast)
-        discount = contrast**-k.contrast_power
+        contrasts[TURN] *= self.turn_weight > 0
+        leads = contrasts.argmax(axis=0)
+        discount = np.minimum(contrasts.max(axis=0, initial=1), k.max_contrast) ** -k.contrast_power
         switch_costs = self.penalty * k.switch_cost * discount
-        states = share_states(pieces, floors, leads, switch_costs, k.balance)
+        states = share_states(pieces, leads, switch_costs, k.balance)
         shared_costs = self.penalty * k.shared_cut_cost * discount
         other_costs = self.penalty * k.cut_cost * np.sqrt(discount)
-        savings = merge_pieces(pieces, floors, states, shared_costs, other_costs)
+        savings = merge_pieces(pieces, states, shared_costs, other_costs)
 
         kept = np.flatnonzero(savings == savings)
         placed, fits = place_cuts(fixes, cells, pieces.cell[kept], shortest_ns)

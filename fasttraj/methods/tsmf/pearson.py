@@ -22,7 +22,7 @@ def pearson_scores(channels: Channels, importance: NDArray[np.float64]) -> NDArr
     Within two cells of a run's ends the score is NaN.
     """
     count = channels.values.shape[1]
-    scores, product, left, right = scratch((4, count), f32)
+    scores, (product, left, right) = scratch(count, f32), scratch((3, count), f32)
     _correlate(channels.values, channels.weights, importance, product, left, right, scores)
     return scores
 

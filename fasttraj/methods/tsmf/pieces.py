@@ -1,6 +1,5 @@
 """The stretches between candidate cuts, as prefix sums, and their description length."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,8 @@ from numpy.typing import NDArray
 
 from fasttraj.methods.tsmf.cells import Cells
 from fasttraj.methods.tsmf.channels import Channels, weight_row
-from fasttraj.runtime.jit import In, In2d, Out2d, inline, kernel, scratch
+from fasttraj.methods.tsmf.logs import log64
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,13 @@ class Pieces:
     """The edges of each run's pieces: its start, its candidate cuts and its end."""
 
     offsets: NDArray[np.int64]
-    cell: NDArray[np.int64]
+    cell: NDArray[np.int32]
     """The cell that ends at the edge."""
     sums: NDArray[np.float64]
-    """Weight, weighted value and weighted square of each channel, from the run's start.
+    """Three rows for each channel: weight, weighted value and weighted square up to the edge.
 
-    The values are standardised and each run starts afresh, so differences lose little precision.
+    Each square includes the channel's floor. The values are standardised and each run starts
+    afresh, so differences lose little precision.
     """
 
     def __len__(self) -> int:
@@ -29,14 +30,41 @@ class Pieces:
 
 
 def make_pieces(
-    cells: Cells, channels: Channels, importance: NDArray[np.float64], candidates: NDArray[np.bool_]
+    cells: Cells,
+    channels: Channels,
+    importance: NDArray[np.float64],
+    floors: NDArray[np.float64],
+    candidates: NDArray[np.bool_],
 ) -> Pieces:
-    candidates[cells.offsets[:-1]] = candidates[cells.offsets[1:] - 1] = True
-    cell = np.flatnonzero(candidates)
-    sums = scratch((len(cell), 3 * len(importance)), np.float64)
-    offsets = cell.searchsorted(cells.offsets)
-    _add_up(channels.values, channels.weights, importance, candidates, cell, offsets, sums)
+    offsets, cell = np.empty_like(cells.offsets), scratch(len(cells), np.int32)
+    cell = cell[: _list_edges(cells.offsets, candidates, offsets, cell)]
+    sums = scratch((3 * len(importance), len(cell)), np.float64)
+    _add_up(
+        channels.values,
+        channels.weights,
+        importance,
+        floors,
+        candidates,
+        cells.offsets,
+        offsets,
+        sums,
+    )
     return Pieces(offsets, cell, sums)
+
+
+@kernel
+def _list_edges(
+    runs: In[np.int64], is_edge: Out[np.bool_], offsets: Out[np.int64], cell: Out[np.int32]
+) -> int:
+    count = np.uint64(0)
+    for run in range(len(runs) - 1):
+        offsets[run] = count
+        is_edge[runs[run]] = is_edge[runs[run + 1] - 1] = True
+        for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+            cell[count] = i
+            count += np.uint64(is_edge[i])
+    offsets[len(runs) - 1] = count
+    return offsets[len(runs) - 1]
 
 
 @kernel
@@ -44,46 +72,59 @@ def _add_up(
     values: In2d[np.float32],
     weights: In2d[np.float32],
     importance: In[np.float64],
+    floors: In2d[np.float64],
     is_edge: In[np.bool_],
-    cell: In[np.int64],
+    runs: In[np.int64],
     offsets: In[np.int64],
     sums: Out2d[np.float64],
 ) -> None:
     for channel in range(len(values)):
         value, weight, scale = values[channel], weights[weight_row(channel)], importance[channel]
-        column = np.uint64(3 * channel)
-        for run in range(len(offsets) - 1):
+        totals, linears, squares = sums[3 * channel], sums[3 * channel + 1], sums[3 * channel + 2]
+        for run in range(len(runs) - 1):
             total = linear = square = 0.0
-            row = np.uint64(offsets[run])
-            # Every cell is stored and the row advances at an edge, which needs no branch.
-            for i in range(np.uint64(cell[row]), np.uint64(cell[offsets[run + 1] - 1] + 1)):
+            edge, floor = np.uint64(offsets[run]), floors[channel, run]
+            # Every cell is stored and the place advances at an edge, which needs no branch.
+            for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
                 w, v = scale * weight[i], np.float64(value[i])
                 total += w
                 linear += w * v
-                square += w * v * v
-                sums[row, column], sums[row, column + np.uint64(1)] = total, linear
-                sums[row, column + np.uint64(2)] = square
-                row += np.uint64(is_edge[i])
+                square += w * (v * v + floor)
+                totals[edge], linears[edge], squares[edge] = total, linear, square
+                edge += np.uint64(is_edge[i])
 
 
 @inline
-def gaussian(total: float, linear: float, square: float, floor: float) -> tuple[float, float]:
-    """The mean, and the variance with its floor."""
-    share = 1 / max(total, 1e-30)
+def gaussian(total: float, linear: float, square: float) -> tuple[float, float]:
+    """The mean and the variance."""
+    share = 1 / (total + 1e-30)
     mean = linear * share
-    return mean, max(square * share - mean * mean, 0.0) + floor
+    return mean, abs(square * share - mean * mean) + 1e-12
 
 
 @inline
-def description_length(
-    sums: In2d[np.float64], floors: In[np.float64], start: int, end: int
-) -> float:
-    """In nats, of the cells between two edges as one segment with parameters of its own."""
-    nats = 0.0
-    a, b = sums[np.uint64(start)], sums[np.uint64(end)]
-    for channel in range(len(floors)):
-        c = 3 * channel
-        total = b[c] - a[c]
-        _, variance = gaussian(total, b[c + 1] - a[c + 1], b[c + 2] - a[c + 2], floors[channel])
-        nats += total * math.log(variance)
-    return 0.5 * nats
+def channel_length(total: float, linear: float, square: float) -> float:
+    """The nats that one channel of a segment takes, given parameters of its own."""
+    return 0.5 * total * log64(gaussian(total, linear, square)[1])
+
+
+@inline
+def description_length(sums: In2d[np.float64], start: int, end: int) -> float:
+    """Of the cells between two edges, as one segment."""
+    nats, a, b = 0.0, np.uint64(start), np.uint64(end)
+    for c in range(0, len(sums), 3):
+        total, linear, square = sums[np.uint64(c)], sums[np.uint64(c + 1)], sums[np.uint64(c + 2)]
+        nats += channel_length(total[b] - total[a], linear[b] - linear[a], square[b] - square[a])
+    return nats
+
+
+@kernel
+def span_lengths(sums: In2d[np.float64], width: int, lengths: Out[np.float64]) -> None:
+    """Add the `description_length` of the `width` pieces from each edge. This one vectorises."""
+    for c in range(0, len(sums), 3):
+        total, linear, square = sums[c], sums[c + 1], sums[c + 2]
+        total_end, linear_end, square_end = total[width:], linear[width:], square[width:]
+        for i in range(len(total_end)):
+            lengths[i] += channel_length(
+                total_end[i] - total[i], linear_end[i] - linear[i], square_end[i] - square[i]
+            )

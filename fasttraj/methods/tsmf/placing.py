@@ -12,11 +12,19 @@ _DROPOUT_SHARE = 0.6
 
 
 def place_cuts(
-    fixes: Fixes, cells: Cells, cut_after: NDArray[np.int64], shortest_ns: int
+    fixes: Fixes, cells: Cells, cut_after: NDArray[np.integer], shortest_ns: int
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """The fixes that start a segment after these cells, and which cuts leave none too short."""
     placed = np.empty(len(cut_after), np.int64)
-    _place(fixes.time, fixes.length, cells.offsets, cells.fix, cut_after, shortest_ns, placed)
+    _place(
+        fixes.time,
+        fixes.length,
+        cells.offsets,
+        cells.fix,
+        cut_after.astype(np.int64),
+        shortest_ns,
+        placed,
+    )
     fits = placed >= 0
     return placed[fits], fits
 

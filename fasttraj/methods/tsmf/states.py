@@ -1,101 +1,96 @@
 """Stage two: letting a run's pieces share two states, so that short recurring ones are cheap."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.channels import OWN, SPEED
+from fasttraj.methods.tsmf.channels import SPEED
+from fasttraj.methods.tsmf.logs import log64
 from fasttraj.methods.tsmf.pieces import Pieces, gaussian
 from fasttraj.methods.tsmf.viterbi import decode
 from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
 
 _ROUNDS = 2
+_NO_WEIGHT = 1e-9
 
 
 def share_states(
-    pieces: Pieces,
-    floors: NDArray[np.float64],
-    leads: NDArray[np.int64],
-    switch_costs: NDArray[np.float64],
-    balance: float,
+    pieces: Pieces, leads: NDArray[np.int64], switch_costs: NDArray[np.float64], balance: float
 ) -> NDArray[np.int8]:
     """The state, 0 or 1, of the piece that starts at each edge.
 
-    `leads` is the channel that first tells each run's states apart, and `switch_costs` each run's
-    cost of changing state.
+    A run's pieces are first split at the mean of its channel in `leads`. Fitting a Gaussian to each
+    state then alternates with decoding.
     """
-    states, costs = np.zeros(len(pieces), np.int8), scratch((len(pieces), 2), np.float64)
-    totals = np.empty((2, pieces.sums.shape[1]))
-    _share(
-        pieces.offsets,
-        pieces.sums,
-        floors,
-        leads,
-        switch_costs,
-        balance,
-        totals,
-        costs,
-        states,
-    )
+    states, costs = np.zeros(len(pieces), np.int8), scratch((2, len(pieces)), np.float64)
+    work = scratch((6, len(leads)), np.float64)
+    _share(pieces.offsets, pieces.sums, leads, switch_costs, balance, work, costs, states)
     return states
+
+
+@inline
+def _add_excess(
+    offsets: In[np.int64],
+    sums: In2d[np.float64],
+    states: Out[np.int8],
+    balance: float,
+    work: Out2d[np.float64],
+    excess: Out[np.float64],
+) -> None:
+    """Add what one channel of each piece costs more in state 1, where both states have seen it.
+
+    The difference of two Gaussians' costs is linear in a piece's three sums. Its coefficients are
+    worked out for all runs in one loop, which vectorises.
+    """
+    total, linear, square, one = sums[0], sums[1], sums[2], np.uint64(1)
+    total0, linear0, square0, a, b, c = work[0], work[1], work[2], work[3], work[4], work[5]
+    for run in range(len(a)):
+        total1 = linear1 = square1 = 0.0
+        last = np.uint64(offsets[run + 1] - 1)
+        for i in range(np.uint64(offsets[run]), last):
+            state = np.float64(states[i])
+            total1 += state * (total[i + one] - total[i])
+            linear1 += state * (linear[i + one] - linear[i])
+            square1 += state * (square[i + one] - square[i])
+        a[run], b[run], c[run] = total1, linear1, square1
+        total0[run], linear0[run] = total[last] - total1, linear[last] - linear1
+        square0[run] = square[last] - square1
+    for run in range(len(a)):
+        mean0, variance0 = gaussian(total0[run], linear0[run], square0[run])
+        mean1, variance1 = gaussian(a[run], b[run], c[run])
+        p0, p1 = 0.5 / variance0, 0.5 / variance1
+        level = 0.5 * (log64(2 * p0 * variance1) + balance * log64(a[run] / total0[run]))
+        seen = min(total0[run], a[run]) > _NO_WEIGHT * (total0[run] + a[run])
+        a[run] = level + p1 * mean1 * mean1 - p0 * mean0 * mean0 if seen else 0.0
+        b[run] = 2 * (p0 * mean0 - p1 * mean1) if seen else 0.0
+        c[run] = p1 - p0 if seen else 0.0
+    for run in range(len(a)):
+        of_total, of_linear, of_square, before = a[run], b[run], c[run], 0.0
+        for i in range(np.uint64(offsets[run] + 1), np.uint64(offsets[run + 1])):
+            after = of_total * total[i] + of_linear * linear[i] + of_square * square[i]
+            excess[i - one] += after - before
+            before = after
 
 
 @kernel
 def _share(
     offsets: In[np.int64],
     sums: In2d[np.float64],
-    floors: In2d[np.float64],
     leads: In[np.int64],
     switch_costs: In[np.float64],
     balance: float,
-    totals: Out2d[np.float64],
+    work: Out2d[np.float64],
     costs: Out2d[np.float64],
     states: Out[np.int8],
 ) -> None:
-    one = np.uint64(1)
-    for run in range(len(offsets) - 1):
-        first, last = np.uint64(offsets[run]), np.uint64(offsets[run + 1] - 1)
-        if last - first < 2:
-            continue
-        lead = 3 * leads[run] + 1
-        for i in range(first, last):
-            states[i] = sums[i + one, lead] > sums[i, lead]  # above the run's mean
-        for _ in range(_ROUNDS):
-            _add_up_states(sums, states, first, last, totals)
-            if min(totals[0, 0], totals[1, 0]) <= 1e-9:
-                break
-            # Only the difference between a piece's two costs matters, and it is linear in its sums.
-            bias = -0.5 * balance * math.log(totals[0, 0] / totals[1, 0])
-            for channel in range(floors.shape[1]):
-                c, floor = 3 * channel, floors[run, channel]
-                mean0, variance0 = gaussian(totals[0, c], totals[0, c + 1], totals[0, c + 2], floor)
-                mean1, variance1 = gaussian(totals[1, c], totals[1, c + 1], totals[1, c + 2], floor)
-                known = channel < OWN or min(totals[0, c], totals[1, c]) > 1e-9
-                p0, p1 = known / variance0, known / variance1
-                spread = known * math.log(variance1 / variance0)
-                level = spread + p1 * (mean1 * mean1 + floor) - p0 * (mean0 * mean0 + floor)
-                totals[0, c] = 0.5 * level + (bias if channel == SPEED else 0.0)
-                totals[0, c + 1], totals[0, c + 2] = p0 * mean0 - p1 * mean1, 0.5 * (p1 - p0)
-            before = 0.0
-            for i in range(first, last):
-                after = 0.0
-                for c in range(sums.shape[1]):
-                    after += totals[0, c] * sums[i + one, c]
-                costs[i, 0], costs[i, 1], before = 0.0, after - before, after
+    for run in range(len(leads)):
+        lead = sums[3 * leads[run] + 1]
+        for i in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1] - 1)):
+            states[i] = lead[i + np.uint64(1)] > lead[i]
+    for _ in range(_ROUNDS):
+        for edge in range(len(states)):
+            costs[0, edge] = costs[1, edge] = 0
+        for channel in range(len(sums) // 3):
+            own = sums[3 * channel : 3 * channel + 3]
+            _add_excess(offsets, own, states, balance * (channel == SPEED), work, costs[1])
+        for run in range(len(leads)):
             decode(costs, switch_costs[run], offsets[run], offsets[run + 1] - 1, 2, states)
-
-
-@inline
-def _add_up_states(
-    sums: In2d[np.float64],
-    states: Out[np.int8],
-    first: np.uint64,
-    last: np.uint64,
-    totals: Out2d[np.float64],
-) -> None:
-    for c in range(sums.shape[1]):
-        second = 0.0
-        for i in range(first, last):
-            second += states[i] * (sums[i + np.uint64(1), c] - sums[i, c])
-        totals[0, c], totals[1, c] = sums[last, c] - second, second

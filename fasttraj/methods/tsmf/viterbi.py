@@ -14,23 +14,23 @@ def decode(
     count: int,
     states: Out[np.int8],
 ) -> None:
-    """Fill `states[first:stop]`, given the cost of each item in each of `count` states.
+    """Fill `states[first:stop]`, given the cost in each of `count` states (rows) of each item.
 
-    `costs` is overwritten with the
-    excess of the best path to each state, which is all that the way back needs.
+    `costs` is overwritten with that of the best path to each state, which the way back needs.
     """
-    best = 0
-    for i in range(np.uint64(first), np.uint64(stop)):
-        least = np.inf
+    ceiling = 0.0
+    for j in range(first, stop):
+        i, least, best = np.uint64(j), np.inf, 0
         for state in range(count):
-            if i > np.uint64(first):
-                costs[i, state] += min(costs[i - np.uint64(1), state], switch_cost)
-            best = state if costs[i, state] < least else best
-            least = min(least, costs[i, state])
-        for state in range(count):
-            costs[i, state] -= least
-        states[i] = best
-    for j in range(stop - 1, first, -1):
-        after, before = np.uint64(j), np.uint64(j - 1)
-        stays = costs[before, np.uint64(states[after])] <= switch_cost
-        states[before] = states[after] if stays else states[before]
+            cost = costs[state, i]
+            if j > first:
+                stay = costs[state, np.uint64(j - 1)]
+                cost += stay if stay < ceiling else ceiling
+            costs[state, i] = cost
+            best, least = state if cost < least else best, cost if cost < least else least
+        states[i], ceiling = best, least + switch_cost
+    state = states[stop - 1] if stop > first else 0
+    for j in range(stop - 2, first - 1, -1):
+        i = np.uint64(j)
+        stays = costs[np.uint64(state), i] <= costs[np.uint64(states[i]), i] + switch_cost
+        states[i] = state = state if stays else states[i]
