@@ -25,8 +25,8 @@ FORMS: dict[str, Callable[[pa.Table], object]] = {
     "pyarrow, integer ids": lambda table: table,
     "pyarrow, text ids": text_ids,
     "pyarrow, dictionary ids": dictionary_ids,
-    "pyarrow, text ids, 100 chunks": lambda t: pa.Table.from_batches(
-        text_ids(t).to_batches(len(t) // 100)
+    "pyarrow, text ids, in chunks": lambda t: pa.Table.from_batches(
+        text_ids(t).to_batches(max(len(t) // 200, 250))
     ),
     "pandas, integer ids": lambda table: table.to_pandas(),
     "pandas, text ids": lambda table: text_ids(table).to_pandas(),

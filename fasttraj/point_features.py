@@ -3,10 +3,9 @@
 from typing import Any, Literal, Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fasttraj.motion.faults import SPIKE, STALE
-from fasttraj.motion.fixes import Fixes, make_fixes
+from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import check_max_gap, split_at_gaps
 from fasttraj.motion.rates import bridge_gaps, measure_rates
 from fasttraj.options import Duration, either, number
@@ -16,18 +15,10 @@ from fasttraj.tables.ordering import comes_first
 from fasttraj.tables.results import RowColumns
 from fasttraj.tables.tracks import Batch, Tracks
 
-_COLUMNS = {
-    "step_s": np.float64,
-    "step_m": np.float64,
-    "speed_mps": np.float32,
-    "acceleration_mps2": np.float32,
-    "heading_deg": np.float32,
-    "turn_deg": np.float32,
-    "after_gap": bool,
-    "is_spike": bool,
-    "is_stale": bool,
-    "is_repeat": bool,
-}
+_COLUMNS = (
+    "step_s", "step_m", "speed_mps", "acceleration_mps2", "heading_deg", "turn_deg", "after_gap",
+    "is_spike", "is_stale", "is_repeat",
+)  # fmt: skip
 # A shorter step on the Earth is receiver drift, whose direction means nothing.
 _DRIFT_M = 0.5
 
@@ -54,59 +45,39 @@ def features(
         shortest = _DRIFT_M if tracks.columns.geographic else 0.0
     tracks.frame.require_free(_COLUMNS)
     results = RowColumns(tracks)
-    tracks.map(lambda batch: results.put(batch, _measure(batch, max_gap, shortest)))
+    tracks.map(lambda batch: _measure(batch, max_gap, shortest, results))
     tracks.report()
     return tracks.frame.with_columns(results.finish())
 
 
-def _measure(batch: Batch, max_gap: Any, min_step: float) -> dict[str, NDArray[Any]]:
+def _measure(batch: Batch, max_gap: Any, min_step: float, results: RowColumns) -> None:
     runs = split_at_gaps(batch, max_gap)
     fixes = make_fixes(batch, runs, repair=True)
-    columns = {name: scratch(len(batch), kind) for name, kind in _COLUMNS.items()}
-    seconds, length, *rates, after_gap, spike, stale, _ = (
-        c[: len(fixes)] for c in columns.values()
-    )
+    seconds, rates = scratch(len(fixes), np.float64), scratch((4, len(fixes)), np.float32)
+    length, after_gap = fixes.length, np.zeros(len(fixes), bool)
     measure_rates(
-        fixes.time, fixes.length, fixes.speed, fixes.east, fixes.north, min_step, seconds, *rates
+        fixes.time, length, fixes.speed, fixes.east, fixes.north, min_step, seconds, *rates
     )
-    length[:], after_gap[:] = fixes.length, False
     length[fixes.offsets[:-1]] = np.nan
     resumed = np.delete(fixes.offsets, runs.searchsorted(batch.offsets))
-    across = np.empty((2, len(resumed)))
+    after_gap[resumed] = True
     bridge_gaps(
-        batch.time,
-        batch.ns_per_tick,
-        fixes.point,
-        fixes.x,
-        fixes.y,
-        fixes.geographic,
-        resumed,
-        *across,
-    )
-    seconds[resumed], length[resumed], after_gap[resumed] = *across, True
-    np.equal(fixes.fault, SPIKE, out=spike)
-    np.equal(fixes.fault, STALE, out=stale)
-    columns["is_repeat"][:] = False
-    if len(fixes) < len(batch):
-        _make_room_for_repeats(batch, fixes, columns)
-    return columns
+        batch.time, batch.ns_per_tick, fixes.point, fixes.x, fixes.y, fixes.geographic, resumed,
+        seconds, length,
+    )  # fmt: skip
 
-
-def _make_room_for_repeats(batch: Batch, fixes: Fixes, columns: dict[str, NDArray[Any]]) -> None:
-    """Move each fix's values to the point whose position it took."""
-    repeat = columns["is_repeat"]
+    repeat = np.zeros(len(batch), bool)
     _mark_repeats(batch.x, batch.y, fixes.point, repeat)
-    chosen, repeats = ~repeat, np.flatnonzero(repeat)
-    for values in columns.values():
-        if values is not repeat:
-            values[chosen] = values[: len(fixes)].copy()
-            values[repeats] = False if values.dtype == bool else np.nan
+    of_fixes = (seconds, length, *rates, after_gap, fixes.fault == SPIKE, fixes.fault == STALE)
+    results.put(batch, dict(zip(_COLUMNS, of_fixes, strict=False)), skipped=repeat.nonzero()[0])
+    results.put(batch, {_COLUMNS[-1]: repeat})
 
 
 @kernel
 def _mark_repeats(
     x: In[np.float64], y: In[np.float64], point: In[np.int32], repeat: Out[np.bool_]
 ) -> None:
+    """All the points of a time but the one whose position the fix took."""
     for fix in range(len(point)):
         least = point[fix]
         for i in range(least + 1, point[fix + 1] if fix + 1 < len(point) else len(x)):

@@ -64,7 +64,9 @@ def test_no_feature_is_ever_infinite_or_nan(table):
 
 
 def test_each_kind_of_table_comes_back_and_no_column_is_replaced(points):
-    assert isinstance(ft.features(points.to_pandas()), pd.DataFrame)
+    frame = ft.features(points.to_pandas())
+    pd.testing.assert_frame_equal(frame, ft.features(points).to_pandas(), check_dtype=False)
+    frame.loc[0, ["speed_mps", "is_spike"]] = 0, True  # the new columns can be edited
     assert isinstance(ft.features(pl.from_arrow(points)), pl.DataFrame)
     assert ft.features(points[:0]).schema == ft.features(points).schema
     with pytest.raises(ft.InputError, match="already has a column 'step_s'"):

@@ -71,7 +71,6 @@ def bridge_gaps(
     length: Out[np.float64],
 ) -> None:
     """The time and distance from the fix before each of these."""
-    for k in range(len(after_gaps)):
-        i = after_gaps[k]
-        seconds[k] = (ticks[point[i]] - ticks[point[i - 1]]) * ns_per_tick / NS_PER_SECOND
-        length[k] = distance(x[i - 1], y[i - 1], x[i], y[i], geographic)
+    for i in after_gaps:
+        seconds[i] = (ticks[point[i]] - ticks[point[i - 1]]) * ns_per_tick / NS_PER_SECOND
+        length[i] = distance(x[i - 1], y[i - 1], x[i], y[i], geographic)

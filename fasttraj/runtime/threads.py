@@ -66,7 +66,7 @@ def _next(waiting: deque[Task]) -> Task | None:
 
 def batch_points(total: int, threads: int) -> int:
     """Smaller batches for a smaller input, so that their workspace stays a fraction of it."""
-    return min(BATCH_POINTS, max(total // (12 * threads), 1 << 16))
+    return min(BATCH_POINTS, max(total // (12 * threads), 1 << 17))
 
 
 def batches(offsets: NDArray[np.int64], points: int | None = None) -> list[tuple[int, int]]:

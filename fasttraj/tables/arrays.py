@@ -38,12 +38,32 @@ def plain(column: Any) -> Any:
 def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
     """`column.take(rows)` for every encoding, keeping the type."""
     kind = column.type
-    indices = from_numpy(rows)
-    if kind == pa.string_view():
-        return plain(column).take(indices).cast(kind)
     if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
         column = column.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
-    return column.take(indices)
+    if column.num_chunks > 1 and len(rows) and (rows[1:] >= rows[:-1]).all():
+        # Arrow would first join the chunks, however few rows are wanted.
+        ends = np.cumsum([len(chunk) for chunk in column.chunks])
+        parts = zip(column.chunks, np.split(rows, rows.searchsorted(ends[:-1])), ends, strict=True)
+        taken = [_take(chunk, own - end + len(chunk)) for chunk, own, end in parts if len(own)]
+        return pa.chunked_array(taken)
+    if kind == pa.string_view():
+        whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return pa.chunked_array([_take(whole, rows)])
+    return column.take(from_numpy(rows))
+
+
+def _take(chunk: pa.Array, rows: NDArray[np.integer]) -> pa.Array:
+    if chunk.type != pa.string_view():
+        return chunk.take(from_numpy(rows))
+    # Arrow cannot take from string views, but they are plain 16-byte records.
+    validity, views, *text = chunk.buffers()
+    records = pa.Array.from_buffers(
+        pa.binary(16), len(chunk), [validity, views], offset=chunk.offset
+    )
+    taken = pa.Array.from_buffers(
+        chunk.type, len(rows), [*records.take(from_numpy(rows)).buffers(), *text]
+    )
+    return plain(taken).cast(chunk.type)  # lets go of the text that was not taken
 
 
 def head(column: pa.ChunkedArray, count: int = 64) -> pa.ChunkedArray:
@@ -104,7 +124,7 @@ def to_numpy(column: Any, kind: pa.DataType, null: float) -> NDArray[Any]:
     """A numeric column as a contiguous array of `kind`, with `null` for each null."""
     if not is_stored_as(column.type, kind):
         column = column.cast(kind, safe=False)
-    dtype = np.dtype(str(kind))
+    dtype = np.dtype(f"f{kind.byte_width}" if pa.types.is_floating(kind) else str(kind))
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     parts = [_chunk_to_numpy(chunk, dtype, null) for chunk in chunks if len(chunk)]
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
@@ -115,10 +135,17 @@ def _chunk_to_numpy(chunk: pa.Array, dtype: np.dtype[Any], null: float) -> NDArr
     values = np.frombuffer(data, dtype, len(chunk), chunk.offset * dtype.itemsize)
     if not chunk.null_count:
         return values
-    skip = chunk.offset % 8
-    bits = np.frombuffer(validity, np.uint8, offset=chunk.offset // 8)
-    valid = np.unpackbits(bits, count=skip + len(chunk), bitorder="little")[skip:]
-    return np.where(valid.view(bool), values, dtype.type(null))
+    return np.where(_unpack(validity, chunk), values, dtype.type(null))
+
+
+def booleans(array: pa.Array) -> NDArray[np.bool_]:
+    """A boolean array's values, whatever is under its nulls."""
+    return _unpack(array.buffers()[1], array)
+
+
+def _unpack(bitmap: pa.Buffer, array: pa.Array) -> NDArray[np.bool_]:
+    bits, skip = np.frombuffer(bitmap, np.uint8, offset=array.offset // 8), array.offset % 8
+    return np.unpackbits(bits, count=skip + len(array), bitorder="little")[skip:].view(bool)
 
 
 def value_bytes(chunk: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
@@ -167,6 +194,11 @@ def scalar(value: str | float) -> pa.Scalar:
 
 def null_where(column: Any, condition: Any) -> Any:
     return pc.if_else(condition, pa.nulls(1, column.type)[0], column)
+
+
+def without_nan(column: Any) -> Any:
+    """The column with null for NaN."""
+    return null_where(column, pc.is_nan(column)) if pa.types.is_floating(column.type) else column
 
 
 def nan_as_null(values: NDArray[np.floating]) -> pa.Array:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 from fasttraj.runtime.threads import map_threads
-from fasttraj.tables.arrays import from_numpy, null_where, plain, scalar, to_numpy
+from fasttraj.tables.arrays import booleans, plain, scalar, take, to_numpy, without_nan
 
 _BLOCK_ROWS = 1 << 20
 _PROBE_ROWS = 1 << 12
@@ -97,31 +97,16 @@ def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Arra
     if rows > _PROBE_ROWS and 4 * len(changes(block[:_PROBE_ROWS])) < _PROBE_ROWS:
         values = _one_chunk(block)
         starts = _changes(values)
-        block = pa.chunked_array([_values_at(values, starts)])
+        block = take(chunked(values), starts)
     codes, distinct = _hash(block)
     return Runs(first_row, rows, starts, codes), distinct
-
-
-def _values_at(chunk: pa.Array, rows: NDArray[np.int64]) -> pa.Array:
-    if chunk.type != pa.string_view():
-        return chunk.take(from_numpy(rows))
-    # Arrow cannot take from string views, but they are plain 16-byte records.
-    validity, views, *text = chunk.buffers()
-    records = pa.Array.from_buffers(
-        pa.binary(16), len(chunk), [validity, views], offset=chunk.offset
-    )
-    return pa.Array.from_buffers(
-        chunk.type, len(rows), [*records.take(from_numpy(rows)).buffers(), *text]
-    )
 
 
 def _hash(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:
     column = plain(column)
     if not len(column) or pa.types.is_null(column.type):
         return np.full(len(column), -1, np.int32), pa.nulls(0, column.type)
-    if pa.types.is_floating(column.type):
-        column = null_where(column, pc.is_nan(column))
-    encoded = pc.dictionary_encode(column)
+    encoded = pc.dictionary_encode(without_nan(column))
     indices = pa.chunked_array([chunk.indices for chunk in encoded.chunks])
     return to_numpy(indices, pa.int32(), -1), encoded.chunks[-1].dictionary
 
@@ -150,9 +135,7 @@ def _changes(chunk: pa.Array) -> NDArray[np.int64]:
         return np.arange(len(chunk))
     if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:
         differs = pc.fill_null(pc.not_equal(chunk[1:], chunk[:-1]), scalar(True))
-        bits = np.frombuffer(differs.buffers()[1], np.uint8)
-        flags = np.unpackbits(bits, count=len(differs), bitorder="little").view(bool)
-        return np.concatenate(([0], np.flatnonzero(flags) + 1))
+        return np.concatenate(([0], np.flatnonzero(booleans(differs)) + 1))
     _, offsets, text = chunk.buffers()
     width = np.dtype(np.int32 if chunk.type == pa.string() else np.int64)
     ends = np.frombuffer(offsets, width, len(chunk) + 1, chunk.offset * width.itemsize)

@@ -3,6 +3,7 @@
 Only the columns that are asked for are converted, and results go back in the caller's own kind.
 """
 
+import functools
 import os
 import sys
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError, unknown
-from fasttraj.tables.arrays import from_numpy, nan_as_null, to_numpy
+from fasttraj.tables.arrays import booleans, from_numpy, nan_as_null, to_numpy, without_nan
 from fasttraj.tables.geometry import Coordinates, Crs, Geometry, decode_points, find_geometry
 from fasttraj.tables.names import usual_names
 from fasttraj.tables.notation import decoded
@@ -80,6 +81,11 @@ class Frame:
         return decode_points(self.column(name), name)
 
 
+@functools.cache
+def _zoned_type(dtype: Any) -> pa.DataType:
+    return pa.timestamp(dtype.unit, dtype.tz)
+
+
 class _PandasFrame(Frame):
     """Named index levels count as columns, after the real ones."""
 
@@ -87,7 +93,7 @@ class _PandasFrame(Frame):
         return Geometry.by_name(self.names)
 
     def to_arrow(self) -> pa.Table:
-        return pa.table([self.column(name) for name in self.names], names=self.names)
+        return pa.table([without_nan(self.column(name)) for name in self.names], names=self.names)
 
     def _names(self) -> list[str]:
         names = [str(name) for name in self.table.columns.tolist()]
@@ -106,14 +112,14 @@ class _PandasFrame(Frame):
             values = self.table[self.table.columns[position]]
         else:
             values = self.table.index.get_level_values(self._levels[position - width])
-        if (
-            isinstance(values.dtype, np.dtype)
-            and values.dtype.kind in "if"
-            and values.dtype.isnative
-        ):
-            numbers = values.to_numpy()  # several times quicker than `pa.array` on a short column
-            convert = nan_as_null if values.dtype.kind == "f" else from_numpy
-            return pa.chunked_array([convert(numbers)])
+        # `pa.array` would scan numbers for NaN, and look up a time zone anew on every call.
+        kind = values.dtype
+        if isinstance(kind, np.dtype) and kind.kind in "if" and kind.isnative:
+            return pa.chunked_array([from_numpy(values.to_numpy())])
+        if isinstance(kind, sys.modules["pandas"].DatetimeTZDtype):
+            ticks = values.array.asi8
+            times = from_numpy(ticks, ticks != np.iinfo(np.int64).min)
+            return pa.chunked_array([times.view(_zoned_type(kind))])
         if values.dtype.name == "geometry":
             values = sys.modules["shapely"].to_wkb(values.to_numpy())
         try:
@@ -128,30 +134,40 @@ class _PandasFrame(Frame):
     def with_columns(self, columns: dict[str, pa.Array]) -> Any:
         table = self.table.copy(deep=False)
         for name, values in columns.items():
-            table.insert(table.shape[1], name, self._new_column(values))
+            # A Series, unlike an array, goes in without a copy.
+            series = sys.modules["pandas"].Series(_for_pandas(values), table.index, copy=False)
+            table.insert(table.shape[1], name, series)
         return table
 
-    def _new_column(self, values: pa.Array) -> Any:
-        if not pa.types.is_integer(values.type):
-            return values.to_pandas(types_mapper=self._nullable).array
-        missing = to_numpy(values.is_null(), pa.uint8(), 0).view(bool)
-        return sys.modules["pandas"].arrays.IntegerArray(to_numpy(values, values.type, 0), missing)
-
     def like(self, table: pa.Table) -> Any:
-        def nullable_if_needed(column: pa.ChunkedArray) -> Any:
-            return column.to_pandas(types_mapper=self._nullable if column.null_count else None)
+        def convert(column: pa.ChunkedArray) -> Any:
+            if pa.types.is_floating(column.type):
+                return to_numpy(column, column.type, np.nan).copy()
+            return column.to_pandas(types_mapper=_nullable if column.null_count else None).array
 
-        pandas = sys.modules["pandas"]
-        columns = zip(table.column_names, map(nullable_if_needed, table.columns), strict=True)
-        return pandas.DataFrame(dict(columns), copy=False)
+        columns = zip(table.column_names, map(convert, table.columns), strict=True)
+        return sys.modules["pandas"].DataFrame(dict(columns), copy=False)
 
-    @staticmethod
-    def _nullable(kind: pa.DataType) -> Any:
-        """Whole numbers and booleans keep their type beside nulls."""
-        pandas = sys.modules["pandas"]
-        if pa.types.is_integer(kind):
-            return pandas.api.types.pandas_dtype(str(kind).title().replace("Uint", "UInt"))
-        return pandas.BooleanDtype() if pa.types.is_boolean(kind) else None
+
+def _for_pandas(values: pa.Array) -> Any:
+    """A new column of results, whose floats hold NaN under each null."""
+    kind, arrays = values.type, sys.modules["pandas"].arrays
+    if pa.types.is_floating(kind):
+        return np.frombuffer(values.buffers()[1], f"f{kind.byte_width}", len(values))
+    if not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        return values.to_pandas().array
+    missing = booleans(values.is_null()) if values.null_count else np.zeros(len(values), bool)
+    if pa.types.is_boolean(kind):
+        return arrays.BooleanArray(booleans(values), missing)
+    return arrays.IntegerArray(to_numpy(values, kind, 0), missing)
+
+
+def _nullable(kind: pa.DataType) -> Any:
+    """Whole numbers and booleans keep their type beside nulls."""
+    pandas = sys.modules["pandas"]
+    if pa.types.is_integer(kind):
+        return pandas.api.types.pandas_dtype(str(kind).title().replace("Uint", "UInt"))
+    return pandas.BooleanDtype() if pa.types.is_boolean(kind) else None
 
 
 class _GeoFrame(_PandasFrame):

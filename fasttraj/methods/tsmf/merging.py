@@ -17,10 +17,10 @@ def merge_pieces(
 
     A cut stays if it saves its cost: the run's `shared_costs` between two states, or `other_costs`.
     """
-    lengths, pairs = np.zeros((2, len(pieces)))
-    span_lengths(pieces.sums, 1, lengths)
-    span_lengths(pieces.sums, 2, pairs)
-    savings, prices = scratch((2, len(pieces)), np.float64)
+    savings, (lengths, pairs, prices) = (
+        scratch(len(pieces), float),
+        scratch((3, len(pieces)), float),
+    )
     before, after = scratch((2, len(pieces)), np.int32)
     _merge(
         pieces.offsets, pieces.sums, states, shared_costs, other_costs, pairs, lengths, prices,
@@ -36,7 +36,7 @@ def _merge(
     states: In[np.int8],
     shared_costs: In[np.float64],
     other_costs: In[np.float64],
-    pairs: In[np.float64],
+    pairs: Out[np.float64],
     lengths: Out[np.float64],
     prices: Out[np.float64],
     before: Out[np.int32],
@@ -44,6 +44,8 @@ def _merge(
     savings: Out[np.float64],
 ) -> None:
     """Edges form a linked list, and `lengths` is of the segment that starts at each."""
+    span_lengths(sums, 1, lengths)
+    span_lengths(sums, 2, pairs)
     for run in range(len(offsets) - 1):
         first, last = offsets[run], offsets[run + 1] - 1
         for edge in range(first, last + 1):

@@ -69,15 +69,17 @@ def choose_candidates(
     cells: Cells, scores: NDArray[np.float32], spacing_ns: NDArray[np.float64]
 ) -> NDArray[np.bool_]:
     """Whether a cut may follow each cell: the dips of the score, lowest first, kept apart."""
-    is_dip = np.zeros(len(cells), bool)
-    _find_dips(scores, is_dip)
-    dips = is_dip.nonzero()[0]
-    keys = scores[dips].astype(np.float64)
-    return spaced_cuts(cells.time, cells.offsets, dips, keys, spacing_ns.astype(np.int64))
+    dips, keys = scratch(len(cells), np.int64), scratch(len(cells), np.float64)
+    count = _find_dips(scores, dips, keys)
+    spacings = spacing_ns.astype(np.int64)
+    return spaced_cuts(cells.time, cells.offsets, dips[:count], keys[:count], spacings)
 
 
 @kernel
-def _find_dips(scores: In[np.float32], is_dip: Out[np.bool_]) -> None:
+def _find_dips(scores: In[np.float32], dips: Out[np.int64], keys: Out[np.float64]) -> int:
+    count = 0
     for i in range(len(scores) - 2):
         r = scores[i + 1]  # a NaN beside it is no obstacle
-        is_dip[i + 1] = (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])
+        dips[np.uint64(count)], keys[np.uint64(count)] = i + 1, r
+        count += (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])
+    return count

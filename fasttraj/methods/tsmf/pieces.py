@@ -118,9 +118,11 @@ def description_length(sums: In2d[np.float64], start: int, end: int) -> float:
     return nats
 
 
-@kernel
+@inline
 def span_lengths(sums: In2d[np.float64], width: int, lengths: Out[np.float64]) -> None:
-    """Add the `description_length` of the `width` pieces from each edge. This one vectorises."""
+    """The `description_length` of the `width` pieces from each edge. This one vectorises."""
+    for i in range(len(lengths)):
+        lengths[i] = 0
     for c in range(0, len(sums), 3):
         total, linear, square = sums[c], sums[c + 1], sums[c + 2]
         total_end, linear_end, square_end = total[width:], linear[width:], square[width:]
