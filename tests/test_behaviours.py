@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -168,3 +169,13 @@ def test_two_behaviours_agree_with_the_delivery_labels(data):
     found = ft.segment(table, ft.Behaviours.fit(table, n=2))
     pairs = zip(values(found, "behaviour"), values(found, "label"), strict=True)
     assert np.mean([pair in ((0, "OnFoot"), (1, "Driving")) for pair in pairs]) >= 0.85
+
+
+def test_behaviours_saved_in_format_1_still_name_the_segments():
+    behaviours = ft.load(Path(__file__).parent / "models" / "behaviours-v1.json")
+    table = at_speeds((100, 1.4), (100, 11), (100, 0), step=5, noise=1)
+    assert values(ft.summarize(ft.segment(table, behaviours)), "behaviour") == [
+        "walk",
+        "drive",
+        "rest",
+    ]

@@ -89,7 +89,8 @@ def rising_runs(column: pa.ChunkedArray, threads: int) -> NDArray[np.int64] | No
     if len(column) > _PROBE_ROWS and starts(0, _PROBE_ROWS) is None:
         return None
     blocks = map_threads(starts, range(0, len(column), _BLOCK_ROWS), threads)
-    return None if any(block is None for block in blocks) else np.hstack([0, *blocks])
+    rising = [block for block in blocks if block is not None]
+    return np.concatenate([[0], *rising]) if len(rising) == len(blocks) else None
 
 
 def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Array]:
