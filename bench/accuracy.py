@@ -84,9 +84,8 @@ def defaults() -> None:
     delivery = labelled("delivery")
     found = ft.segment(delivery, ft.Behaviours.fit(delivery, n=2))["behaviour"].to_numpy()
     driving = np.array(delivery["label"]) == "Driving"
-    print(
-        f"\nBehaviours.fit(n=2) agrees with the labels of delivery on {np.mean(found == driving):.1%} of points."
-    )
+    agreement = np.mean(found == driving)
+    print(f"\nBehaviours.fit(n=2) agrees with delivery's labels on {agreement:.1%} of points.")
 
 
 def tuned() -> None:

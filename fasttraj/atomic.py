@@ -26,5 +26,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
+    except InputError as error:
+        raise InputError(str(error).replace(str(draft), str(path))) from None
     finally:
         draft.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from tests.tracks import PLANAR, at_speeds, on_earth, track, values
     [
         (lambda t: t.drop_columns("lat"), {}, "coordinates"),
         (lambda t: t.drop_columns("time"), {}, "time="),
+        (lambda t: t, {"lat": "lon"}, "both coordinates"),
         (lambda t: t, {"lat": "latt"}, "'latt'"),
         (
             lambda t: t.rename_columns({"trajectory_id": "mmsi", "label": "trip_id"}),

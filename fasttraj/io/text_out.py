@@ -32,11 +32,13 @@ def _joined(*texts: Any, between: str = "") -> Any:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Times as ISO 8601, bytes (such as WKB) in hexadecimal, and numbers in full."""
-    column = plain(column.storage if isinstance(column, pa.ExtensionArray) else column)
+    is_uuid, column = column.type == pa.uuid(), plain(column)
     kind = column.type
-    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):
-        hexadecimal = from_strings((value or b"").hex() for value in column.to_pylist())
-        return null_where(hexadecimal, column.is_null())
+    if kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind):
+        text = from_strings((value or b"").hex() for value in column.to_pylist())
+        if is_uuid:
+            text = pc.replace_substring_regex(text, "^(.{8})(.{4})(.{4})(.{4})", r"\1-\2-\3-\4-")
+        return null_where(text, column.is_null())
     if pa.types.is_timestamp(kind):
         is_utc = kind.tz == "UTC"  # looking the zone up for each value is slow
         text = (column.cast(pa.timestamp(kind.unit)) if is_utc else column).cast(pa.string())

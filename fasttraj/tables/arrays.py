@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _MISSING = (
     "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N", "-", "<NA>",
 )  # fmt: skip
@@ -25,14 +26,14 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def plain(column: Any) -> Any:
-    """The column with no dictionary or view encoding, which many Arrow functions reject."""
-    if pa.types.is_dictionary(column.type):
-        values = column.type.value_type
-        if values == pa.string_view():
-            values = pa.large_string()
-            column = column.cast(pa.dictionary(column.type.index_type, values))
-        return column.cast(values)
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+    """The column with no dictionary, view or extension type, which many Arrow functions reject."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):  # such as UUIDs
+        return plain(column.cast(kind.storage_type))
+    if pa.types.is_dictionary(kind):
+        values = _WITHOUT_VIEWS.get(kind.value_type, kind.value_type)
+        return column.cast(pa.dictionary(kind.index_type, values)).cast(values)
+    return column.cast(_WITHOUT_VIEWS[kind]) if kind in _WITHOUT_VIEWS else column
 
 
 def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
@@ -46,16 +47,16 @@ def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
         parts = zip(column.chunks, np.split(rows, rows.searchsorted(ends[:-1])), ends, strict=True)
         taken = [_take(chunk, own - end + len(chunk)) for chunk, own, end in parts if len(own)]
         return pa.chunked_array(taken)
-    if kind == pa.string_view():
+    if kind in _WITHOUT_VIEWS:
         whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         return pa.chunked_array([_take(whole, rows)])
     return column.take(from_numpy(rows))
 
 
 def _take(chunk: pa.Array, rows: NDArray[np.integer]) -> pa.Array:
-    if chunk.type != pa.string_view():
+    if chunk.type not in _WITHOUT_VIEWS:
         return chunk.take(from_numpy(rows))
-    # Arrow cannot take from string views, but they are plain 16-byte records.
+    # Arrow cannot take from views, but they are plain 16-byte records.
     validity, views, *text = chunk.buffers()
     records = pa.Array.from_buffers(
         pa.binary(16), len(chunk), [validity, views], offset=chunk.offset

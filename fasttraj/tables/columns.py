@@ -74,6 +74,8 @@ def find_columns(
     """Without `values_seen`, the frame is at most a part of the input, and settles no doubt."""
     given = checked_keywords(given)
     x, y, geographic = find_position(frame, given, values_seen)
+    if x == y:
+        raise InputError(f"Column {x!r} is given as both coordinates. Name two different ones.")
     time = find_time(frame, given)
     if time is None and "time" not in given and (needs_time or "time_unit" in given):
         time = next((name for name in frame.names if spelling(name) in ("frame", "frameid")), None)

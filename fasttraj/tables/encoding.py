@@ -132,6 +132,8 @@ def _one_chunk(column: pa.ChunkedArray) -> pa.Array:
 def _changes(chunk: pa.Array) -> NDArray[np.int64]:
     if pa.types.is_dictionary(chunk.type):
         chunk = chunk.indices
+    elif isinstance(chunk, pa.ExtensionArray):
+        chunk = chunk.storage
     if pa.types.is_null(chunk.type):
         return np.arange(len(chunk))
     if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:

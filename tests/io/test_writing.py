@@ -1,5 +1,6 @@
 import csv
 import json
+import uuid
 
 import duckdb
 import geopandas
@@ -145,3 +146,11 @@ def test_geometry_and_its_reference_system_come_back(tmp_path):
     ft.write(segmented, tmp_path / "out.csv")
     assert "POINT (1000010 200000)" in (tmp_path / "out.csv").read_text()
     assert b"geo" in pq.read_schema(tmp_path / "out.parquet").metadata
+
+
+def test_uuids_are_written_as_people_spell_them(tmp_path):
+    id = uuid.UUID(int=2**100 + 7)
+    ft.write(
+        pa.table({"id": pa.array([id.bytes, None], pa.uuid()), "n": [1, 2]}), tmp_path / "u.csv"
+    )
+    assert (tmp_path / "u.csv").read_text().split() == ["id,n", f"{id},1", ",2"]

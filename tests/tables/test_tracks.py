@@ -19,6 +19,10 @@ ENCODINGS = {
     "large": lambda words: pa.array(words, pa.large_string()),
     "view": lambda words: pa.array(words, pa.string_view()),
     "dictionary": lambda words: pa.array(words, pa.string()).dictionary_encode(),
+    "binary view": lambda words: pa.array(words, pa.binary_view()),
+    "uuid": lambda words: pa.array(
+        [w if w is None else w.encode().ljust(16)[:16] for w in words], pa.uuid()
+    ),
     "integer": lambda words: pa.array(
         [None if w is None else WORDS.index(w) for w in words], pa.int16()
     ),

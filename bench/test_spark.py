@@ -1,12 +1,9 @@
-"""Jobs from file to file beside pyarrow alone, and Spark beside Spark alone."""
+"""Spark beside Spark alone."""
 
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
@@ -14,41 +11,7 @@ import fasttraj as ft
 from bench.data import real_points
 from tests.test_spark import session
 
-CSV_POINTS = 10_000_000
 SPARK_TRAJECTORIES, SPARK_POINTS_EACH = 20_000, 100
-
-
-@pytest.fixture(scope="module")
-def csv(tmp_path_factory):
-    path = tmp_path_factory.mktemp("pipelines") / "points.csv"
-    pyarrow.csv.write_csv(
-        real_points(CSV_POINTS), path, pyarrow.csv.WriteOptions(quoting_style="none")
-    )
-    ft.segment(real_points(1000))
-    yield path
-    for each in path.parent.iterdir():
-        each.unlink()
-
-
-@pytest.mark.benchmark(group="10 million rows, CSV to Parquet")
-@pytest.mark.parametrize("tool", ["fasttraj", "pyarrow alone"])
-def test_csv_to_parquet(benchmark, csv, tool):
-    out = csv.with_suffix(".parquet")
-    if tool == "fasttraj":
-        benchmark.pedantic(ft.segment_files, (csv, out), rounds=3)
-    else:
-        benchmark.pedantic(lambda: pq.write_table(pyarrow.csv.read_csv(csv), out), rounds=3)
-    assert pq.read_metadata(out).num_rows == CSV_POINTS
-
-
-@pytest.mark.benchmark(group="1,000 rows, whole command")
-def test_small_file_from_the_command_line(benchmark, tmp_path):
-    ft.write(real_points(1000), tmp_path / "in.csv")
-    command = [sys.executable, "-m", "fasttraj", "segment", "in.csv", "-o", "out.csv", "-q"]
-    command += ["--summary", "segments.csv"]
-    benchmark.pedantic(
-        subprocess.check_call, (command,), {"cwd": tmp_path}, rounds=5, warmup_rounds=1
-    )
 
 
 @pytest.fixture(scope="module")
