@@ -27,6 +27,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
     except InputError as error:
-        raise InputError(str(error).replace(str(draft), str(path))) from None
+        error.args = (str(error).replace(str(draft), str(path)),)
+        raise
     finally:
         draft.unlink(missing_ok=True)
