@@ -25,6 +25,14 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_view(kind: pa.DataType) -> bool:
+    return kind in _WITHOUT_VIEWS
+
+
+def chunked(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
 def plain(column: Any) -> Any:
     """The column with no dictionary, view or extension type, which many Arrow functions reject."""
     kind = column.type
@@ -33,12 +41,12 @@ def plain(column: Any) -> Any:
     if pa.types.is_dictionary(kind):
         values = _WITHOUT_VIEWS.get(kind.value_type, kind.value_type)
         return column.cast(pa.dictionary(kind.index_type, values)).cast(values)
-    return column.cast(_WITHOUT_VIEWS[kind]) if kind in _WITHOUT_VIEWS else column
+    return column.cast(_WITHOUT_VIEWS[kind]) if is_view(kind) else column
 
 
-def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
+def take(column: pa.ChunkedArray | pa.Array, rows: NDArray[np.integer]) -> pa.ChunkedArray:
     """`column.take(rows)` for every encoding, keeping the type."""
-    kind = column.type
+    column, kind = chunked(column), column.type
     if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
         column = column.cast(pa.dictionary(kind.index_type, pa.large_string(), kind.ordered))
     if column.num_chunks > 1 and len(rows) and (rows[1:] >= rows[:-1]).all():
@@ -47,14 +55,14 @@ def take(column: pa.ChunkedArray, rows: NDArray[np.integer]) -> pa.ChunkedArray:
         parts = zip(column.chunks, np.split(rows, rows.searchsorted(ends[:-1])), ends, strict=True)
         taken = [_take(chunk, own - end + len(chunk)) for chunk, own, end in parts if len(own)]
         return pa.chunked_array(taken)
-    if kind in _WITHOUT_VIEWS:
+    if is_view(kind):
         whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         return pa.chunked_array([_take(whole, rows)])
     return column.take(from_numpy(rows))
 
 
 def _take(chunk: pa.Array, rows: NDArray[np.integer]) -> pa.Array:
-    if chunk.type not in _WITHOUT_VIEWS:
+    if not is_view(chunk.type):
         return chunk.take(from_numpy(rows))
     # Arrow cannot take from views, but they are plain 16-byte records.
     validity, views, *text = chunk.buffers()

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.tables.encoding import chunked, encode
+from fasttraj.tables.arrays import chunked
+from fasttraj.tables.encoding import encode
 from fasttraj.tables.tracks import Numbers, Rows
 
 

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 from fasttraj.runtime.threads import map_threads
-from fasttraj.tables.arrays import booleans, plain, scalar, take, to_numpy, without_nan
+from fasttraj.tables.arrays import (
+    booleans,
+    chunked,
+    is_view,
+    plain,
+    scalar,
+    take,
+    to_numpy,
+    without_nan,
+)
 
 _BLOCK_ROWS = 1 << 20
 _PROBE_ROWS = 1 << 12
@@ -58,10 +67,6 @@ def encode_runs(column: pa.ChunkedArray, name: str, threads: int) -> tuple[list[
     return map_threads(renumber, range(len(blocks)), threads if is_heavy else 1), distinct
 
 
-def chunked(column: pa.ChunkedArray | pa.Array) -> pa.ChunkedArray:
-    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-
-
 def encode(
     column: pa.ChunkedArray | pa.Array, name: str, threads: int = 1
 ) -> tuple[NDArray[np.int32], pa.Array]:
@@ -98,7 +103,7 @@ def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Arra
     if rows > _PROBE_ROWS and 4 * len(changes(block[:_PROBE_ROWS])) < _PROBE_ROWS:
         values = _one_chunk(block)
         starts = _changes(values)
-        block = take(chunked(values), starts)
+        block = take(values, starts)
     codes, distinct = _hash(block)
     return Runs(first_row, rows, starts, codes), distinct
 
@@ -136,15 +141,30 @@ def _changes(chunk: pa.Array) -> NDArray[np.int64]:
         chunk = chunk.storage
     if pa.types.is_null(chunk.type):
         return np.arange(len(chunk))
+    if is_view(chunk.type):
+        # Equal views are equal text. Unequal ones may be copies of it, and then the text must tell.
+        head, tail = (
+            np.frombuffer(chunk.buffers()[1], np.int64, 2 * len(chunk), 16 * chunk.offset)
+            .reshape(-1, 2)
+            .T
+        )
+        differs = (head[1:] != head[:-1]) | (tail[1:] != tail[:-1])
+        if not chunk.null_count and 8 * np.count_nonzero(differs) < len(chunk):
+            return _after(differs)
+        chunk = plain(chunk)
     if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:
         differs = pc.fill_null(pc.not_equal(chunk[1:], chunk[:-1]), scalar(True))
-        return np.concatenate(([0], np.flatnonzero(booleans(differs)) + 1))
+        return _after(booleans(differs))
     _, offsets, text = chunk.buffers()
     width = np.dtype(np.int32 if chunk.type == pa.string() else np.int64)
     ends = np.frombuffer(offsets, width, len(chunk) + 1, chunk.offset * width.itemsize)
     rows = scratch(len(chunk), np.int64)
     count = _text_changes(ends.astype(np.int64, copy=False), np.frombuffer(text, np.uint8), rows)
     return rows[:count].copy()
+
+
+def _after(differs: NDArray[np.bool_]) -> NDArray[np.int64]:
+    return np.concatenate(([0], differs.nonzero()[0] + 1))
 
 
 @inline

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError, unknown
-from fasttraj.tables.arrays import booleans, from_numpy, nan_as_null, to_numpy, without_nan
+from fasttraj.tables.arrays import booleans, chunked, from_numpy, nan_as_null, to_numpy, without_nan
 from fasttraj.tables.geometry import Coordinates, Crs, Geometry, decode_points, find_geometry
 from fasttraj.tables.names import usual_names
 from fasttraj.tables.notation import decoded
@@ -129,7 +129,7 @@ class _PandasFrame(Frame):
                 f"Column {self.names[position]!r} mixes kinds of value ({error.args[0]}). "
                 "Give it one type with astype()."
             ) from None
-        return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+        return chunked(array)
 
     def with_columns(self, columns: dict[str, pa.Array]) -> Any:
         table = self.table.copy(deep=False)
@@ -202,7 +202,7 @@ class _PolarsFrame(Frame):
         return self.table.columns
 
     def _column(self, position: int) -> pa.ChunkedArray:
-        return pa.chunked_array(self.table.to_series(position))
+        return pa.table(self.table.to_series(position).to_frame()).column(0)
 
     def with_columns(self, columns: dict[str, pa.Array]) -> Any:
         return self.table.hstack(self.like(pa.table(columns)))

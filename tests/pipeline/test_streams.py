@@ -114,7 +114,8 @@ def test_unusable_rows_are_reported_once_and_a_batch_of_them_is_no_error(points)
 
 def test_other_libraries_feed_it_and_read_it(points):
     expected = ft.segment(points)["segment_id"].to_pylist()
-    ordered = duckdb.connect().sql("from points order by trajectory_id, time")
+    connection = duckdb.connect()
+    ordered = connection.sql("from points order by trajectory_id, time")
     assert pl.DataFrame(ft.segment_batches(ordered))["segment_id"].to_list() == expected
     frames = pl.DataFrame(points).with_columns(pl.col("trajectory_id").cast(str)).iter_slices(70)
     assert ft.segment_batches(frames).read_all()["segment_id"].to_pylist() == expected
