@@ -58,9 +58,9 @@ def short_tracks(table: pa.Table, points: int = 40) -> pa.Table:
     return with_ids(table, (position % points == 0).cumsum())
 
 
-def one_track(table: pa.Table) -> pa.Table:
-    """All the points as one track without a gap, two seconds apart."""
-    time = pa.array(np.arange(len(table)) * 2_000_000).cast(table["time"].type)
+def one_track(table: pa.Table, seconds: int = 2) -> pa.Table:
+    """All the points as one track without a gap, at a steady rate."""
+    time = pa.array(np.arange(len(table)) * seconds * 1_000_000).cast(table["time"].type)
     return with_ids(table, np.zeros(len(table), int)).set_column(1, "time", time)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import fasttraj as ft
-from bench.data import SHAPES, markdown, real_points
+from bench.data import SHAPES, markdown, one_track, real_points
 
 
 def resident(field: str) -> int:
@@ -31,7 +31,8 @@ def bytes_a_point(path: Path) -> float:
 
 def main() -> None:
     points, rows = real_points(10_000_000).select(["trajectory_id", "time", "lon", "lat"]), []
-    for shape, reshape in SHAPES.items():
+    sparse = {"one track, a fix a minute": lambda table: one_track(table, 60)}
+    for shape, reshape in (SHAPES | sparse).items():
         with (
             tempfile.TemporaryDirectory() as folder,
             multiprocessing.get_context("spawn").Pool(1) as pool,

@@ -8,4 +8,4 @@ from fasttraj import plot, synthetic
 if __name__ == "__main__":
     path = Path("docs/images/segments.png")
     path.parent.mkdir(parents=True, exist_ok=True)
-    plot.segments(ft.segment(synthetic.tracks(1, 900, seed=5), details=True)).save(path)
+    plot.segments(ft.segment(synthetic.tracks(1, 900, seed=0), details=True)).save(path)

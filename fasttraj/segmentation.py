@@ -13,7 +13,7 @@ from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.options import flag
 from fasttraj.runtime.jit import In, Out, kernel, scratch
-from fasttraj.runtime.threads import batches, map_threads
+from fasttraj.runtime.threads import BATCH_POINTS, batches, map_threads
 from fasttraj.tables.arrays import from_strings
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.results import RowColumns
@@ -88,7 +88,7 @@ def require_segments(tracks: Tracks, name: str) -> pa.ChunkedArray:
 
 def _columns(tracks: Tracks, method: Method, details: bool) -> dict[str, pa.Array]:
     channels = [tracks.numbers(name) for name in method.channel_columns()]
-    results, size = RowColumns(tracks), tracks.batch_points
+    results = RowColumns(tracks)
 
     def segment_batch(batch: Batch) -> None:
         runs = split_at_gaps(batch, method.max_gap)
@@ -96,7 +96,7 @@ def _columns(tracks: Tracks, method: Method, details: bool) -> dict[str, pa.Arra
         # A batch is larger than usual when one track is; then its runs are shared out again.
         parts = map_threads(
             lambda span: _cut_runs(batch, runs[span[0] : span[1] + 1], method, own, details),
-            batches(runs, size) if len(batch) > 2 * size else [(0, len(runs) - 1)],
+            batches(runs) if len(batch) > 2 * BATCH_POINTS else [(0, len(runs) - 1)],
             max(1, round(tracks.threads * len(batch) / max(1, len(tracks.frame)))),
         )
         per_segment, per_point = (concatenated(each) for each in zip(*parts, strict=True))

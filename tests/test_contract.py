@@ -17,7 +17,7 @@ import pytest
 from hypothesis import given, settings
 
 import fasttraj as ft
-from fasttraj import synthetic
+from fasttraj import segmentation, synthetic
 from fasttraj.methods import METHODS
 from fasttraj.runtime import threads
 from tests.tracks import PLANAR, hostile_tables, is_usable, on_earth, rows_of, track, values
@@ -132,7 +132,8 @@ def test_a_result_depends_on_its_own_track_alone(points, method, whole, monkeypa
     alone = [ft.segment(points[k : k + 500], method, details=True) for k in range(0, 3000, 500)]
     assert pa.concat_tables(alone).equals(whole)
     chunked = pa.Table.from_batches(points.to_batches(max_chunksize=77))
-    monkeypatch.setattr(threads, "BATCH_POINTS", 200)
+    for module in (threads, segmentation):
+        monkeypatch.setattr(module, "BATCH_POINTS", 200)
     for count in (1, 3):
         assert ft.segment(chunked, method, details=True, threads=count).equals(whole)
 

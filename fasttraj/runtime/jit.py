@@ -32,6 +32,8 @@ Out2d = Annotated[NDArray[Scalar], (2, False)]
 _FLAGS = {"error_model": "numpy", "_nrt": False}
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
+_POOLED_BYTES = 1 << 17
+
 KERNELS: list["Kernel"] = []
 
 
@@ -98,7 +100,7 @@ def inline_sums(function: Function) -> Function:
 def scratch(shape: int | tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array. Arrow's pool reuses pages where `np.empty` would fault them in."""
     dtype = np.dtype(dtype)
-    size = shape[0] * shape[1] if isinstance(shape, tuple) else shape
-    if size < 4096:
+    size = dtype.itemsize * (shape[0] * shape[1] if isinstance(shape, tuple) else shape)
+    if size < _POOLED_BYTES:
         return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, pa.allocate_buffer(size * dtype.itemsize))
+    return np.ndarray(shape, dtype, pa.allocate_buffer(size))

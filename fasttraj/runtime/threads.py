@@ -20,8 +20,8 @@ from fasttraj.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Threads queue for the GIL between kernels, so fewer and larger batches scale better.
-BATCH_POINTS = 1 << 18
+# Smaller batches leave threads queueing for the GIL between kernels; larger ones outgrow the cache.
+BATCH_POINTS = 1 << 17
 
 
 def thread_count(threads: int | None) -> int:
@@ -62,11 +62,6 @@ def _next(waiting: deque[Task]) -> Task | None:
         return waiting.popleft()
     except IndexError:
         return None
-
-
-def batch_points(total: int, threads: int) -> int:
-    """Smaller batches for a smaller input, so that their workspace stays a fraction of it."""
-    return min(BATCH_POINTS, max(total // (12 * threads), 1 << 17))
 
 
 def batches(offsets: NDArray[np.int64], points: int | None = None) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.runtime.jit import In, Out, kernel, scratch
-from fasttraj.runtime.threads import map_threads
+from fasttraj.runtime.threads import BATCH_POINTS, map_threads
 from fasttraj.tables.arrays import from_numpy
 from fasttraj.tables.tracks import Batch, Tracks
 
@@ -69,7 +69,7 @@ class RowColumns:
             return from_numpy(values, valid)
 
         names = list(self._values)
-        threads = self._tracks.threads if rows > self._tracks.batch_points else 1
+        threads = self._tracks.threads if rows > BATCH_POINTS else 1
         return dict(zip(names, map_threads(with_nulls, names, threads), strict=True))
 
 

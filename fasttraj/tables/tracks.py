@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 from fasttraj.runtime.jit import scratch
-from fasttraj.runtime.threads import batch_points, batches, map_threads, thread_count
+from fasttraj.runtime.threads import batches, map_threads, thread_count
 from fasttraj.tables.arrays import is_stored_as, plain, require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
 from fasttraj.tables.frames import as_frame
@@ -121,7 +121,6 @@ class Tracks:
                 )
         if len(frame) > MAX_TRACK_POINTS and np.diff(self.groups.offsets).max() > MAX_TRACK_POINTS:
             raise InputError(f"A trajectory has over {MAX_TRACK_POINTS:,} points. Split it first.")
-        self.batch_points = batch_points(len(frame), self.threads)
         self.tally = Tally()
         """Unusable rows, as counted by the last `map`."""
 
@@ -157,8 +156,7 @@ class Tracks:
                 tallies.append(tally)
             return work(batch)
 
-        spans = batches(self.groups.offsets, self.batch_points)
-        results = map_threads(load_and_work, spans, self.threads)
+        results = map_threads(load_and_work, batches(self.groups.offsets), self.threads)
         rows = len(self.frame)
         self.tally = sum(tallies, Tally(rows, no_id=rows - int(self.groups.offsets[-1])))
         return results
