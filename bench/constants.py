@@ -4,7 +4,7 @@
     python -m bench.constants --choose   the constants that all sets choose
     python -m bench.constants --grid     Pearson candidates against a grid, each with its own search
 
-Every search starts from the same round numbers, which owe nothing to the set that is left out.
+Every search starts from the same round numbers, not from the default.
 """
 
 import argparse

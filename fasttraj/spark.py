@@ -1,4 +1,4 @@
-"""`segment`, `summarize` and `classify` on Spark DataFrames. Install `fasttraj[spark]`.
+"""`segment`, `summarize` and `classify` on Spark DataFrames. Needs the `spark` extra.
 
 Each is lazy. It shuffles by id, sorts each partition by id, and runs the same kernels as everywhere
 else on the Arrow batches, with one thread for each task. Nothing is collected to the driver.
@@ -28,7 +28,9 @@ try:
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
     from pyspark.sql.types import StructType
 except ImportError as error:
-    raise ImportError("fasttraj.spark needs PySpark: pip install 'fasttraj[spark]'") from error
+    raise ImportError(
+        "fasttraj.spark needs the extra [spark]: pip install pyspark pandas"
+    ) from error
 
 log = logging.getLogger("fasttraj.spark")
 

@@ -3,6 +3,7 @@
 from fasttraj.io.lines import segment_lines
 from fasttraj.io.reading import read, scan
 from fasttraj.io.sources import input_files, is_text
+from fasttraj.io.survey import TypesChange
 from fasttraj.io.writing import (
     check_outputs,
     open_writer,
@@ -12,6 +13,7 @@ from fasttraj.io.writing import (
 )
 
 __all__ = [
+    "TypesChange",
     "check_outputs",
     "input_files",
     "is_text",

@@ -19,7 +19,7 @@ from fasttraj.io.unnamed import with_file_ids
 from fasttraj.tables.arrays import scalar
 from fasttraj.tables.columns import ColumnKeywords, checked_keywords
 
-_SCAN_KEEP_BYTES = 1 << 26
+_SCAN_KEEP_BYTES = 1 << 24
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow"}
 _OTHER_FORMATS = re.compile(r"\.(xls[xm]?|ods|(geo|nd)?jsonl?|shp|gpkg|km[lz]|fit|tcx|xml|tar|zip)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -36,24 +36,33 @@ def read(inputs: Inputs, **keywords: Unpack[ColumnKeywords]) -> pa.Table:
 
 
 def scan(
-    inputs: Inputs, *, verbatim: bool = False, **keywords: Unpack[ColumnKeywords]
+    inputs: Inputs,
+    *,
+    verbatim: bool = False,
+    provisional: bool = False,
+    **keywords: Unpack[ColumnKeywords],
 ) -> pa.RecordBatchReader:
     """`read`, a batch at a time.
 
     With `verbatim`, the columns of text files hold their text as written, to be written back as
-    text. Fasttraj's functions still see the values that `read` would give.
+    text. Fasttraj's functions still see the values that `read` would give. A `provisional` scan
+    reads text once instead of twice, and raises `TypesChange` if that turns out to be wrong.
     """
-    schema, tables = _open(inputs, keywords, verbatim, whole=False)
+    schema, tables = _open(inputs, keywords, verbatim, whole=False, provisional=provisional)
     batches = (batch for table in tables for batch in table.to_batches() if len(batch))
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
 def _open(
-    inputs: Inputs, keywords: Mapping[str, Any], verbatim: bool, whole: bool
+    inputs: Inputs,
+    keywords: Mapping[str, Any],
+    verbatim: bool,
+    whole: bool,
+    provisional: bool = False,
 ) -> tuple[pa.Schema, Iterator[pa.Table]]:
     given = checked_keywords(keywords)
     files = named_files(inputs)
-    parts = _parts(files, given, verbatim, whole)
+    parts = _parts(files, given, verbatim, whole, provisional)
     constants = _partition_values(list(files))
     schemas = []
     for part, names, values in zip(
@@ -92,7 +101,7 @@ def _format(file: File) -> str:
 
 
 def _parts(
-    files: dict[str, File], given: Mapping[str, Any], verbatim: bool, whole: bool
+    files: dict[str, File], given: Mapping[str, Any], verbatim: bool, whole: bool, provisional: bool
 ) -> list[Part]:
     parts: dict[str, Part] = {}
     texts, geolife = [], []
@@ -113,7 +122,9 @@ def _parts(
     if texts:
         verbatim &= not parts  # beside typed files, text has to take their types
         keep_bytes = math.inf if whole else _SCAN_KEEP_BYTES
-        found = text_parts([files[name] for name in texts], given, verbatim, keep_bytes)
+        found = text_parts(
+            [files[name] for name in texts], given, verbatim, keep_bytes, provisional
+        )
         parts |= zip(texts, found, strict=True)
     return [parts[name] for name in files]
 

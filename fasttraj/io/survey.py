@@ -1,11 +1,12 @@
 """Giving the columns of text files their types.
 
 A first pass goes through every row of every file, so that a late value cannot be misread and one
-order of day and month holds for the whole input.
+order of day and month holds for the whole input. A caller that can start again may skip most of
+that pass: the first rows then settle the types, and the rest are checked as they are read.
 """
 
 import codecs
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,10 @@ from fasttraj.tables.times import find_date
 
 _TEXT = frozenset(["text"])
 _COORDINATES = ("degrees", "planar")
+
+
+class TypesChange(Exception):
+    """A later row of a provisional scan does not fit the types that the first rows settled."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,11 @@ def _encoding(given: Mapping[str, Any]) -> str:
 
 
 def text_parts(
-    files: Sequence[File], given: Mapping[str, Any], verbatim: bool, keep_bytes: float
+    files: Sequence[File],
+    given: Mapping[str, Any],
+    verbatim: bool,
+    keep_bytes: float,
+    provisional: bool,
 ) -> list[Part]:
     """Text of up to `keep_bytes` stays in memory after the first pass; more is read twice."""
     wanted = [given[role] for role in ROLES if given.get(role)]
@@ -156,14 +165,37 @@ def text_parts(
         with blaming(text.file):
             return text, table, {n: _evidence(table[n], n, roles.get(n)) for n in names}
 
+    def check(table: pa.Table) -> None:
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            known = evidence[name]
+            if column.type == pa.string() and known.notations != _TEXT:
+                with suppress(InputError):
+                    if known & _evidence(column, name, roles.get(name)) == known:
+                        continue
+                raise TypesChange
+
     for text, table, found in map_ahead(examine, blocks):
         evidence |= {name: evidence[name] & each for name, each in found.items()}
         keep_bytes -= table.nbytes
         if keep_bytes >= 0:
             kept[text].append(table)
-        else:
-            kept.clear()
+            continue
+        kept.clear()
+        if provisional:
+            with suppress(InputError):  # later rows may settle what is in doubt
+                chosen = _choose(texts, evidence, roles, given)
+                return [_part(text, chosen, verbatim, None, (check, roles)) for text in texts]
+    chosen = _choose(texts, evidence, roles, given)
+    return [_part(text, chosen, verbatim, kept.get(text)) for text in texts]
 
+
+def _choose(
+    texts: list[TextFile],
+    evidence: dict[str, _Evidence],
+    roles: dict[str, str],
+    given: Mapping[str, Any],
+) -> dict[str, str]:
+    """Each column's notation."""
     commas = all(text.layout.separator == ";" for text in texts) or any(
         each.notations == {"comma", "text"} for each in evidence.values()
     )
@@ -177,11 +209,15 @@ def text_parts(
             f"Column {used['time', 'float']!r} has points in its numbers, but the coordinates have "
             "decimal commas, so the points may separate thousands. Write all numbers one way."
         )
-    return [_part(text, chosen, verbatim, kept.get(text)) for text in texts]
+    return chosen
 
 
 def _part(
-    text: TextFile, chosen: dict[str, str], verbatim: bool, kept: list[pa.Table] | None
+    text: TextFile,
+    chosen: dict[str, str],
+    verbatim: bool,
+    kept: list[pa.Table] | None,
+    provisional: tuple[Callable[[pa.Table], None], dict[str, str]] | None = None,
 ) -> Part:
     schema = pa.schema(
         pa.field(name, pa.string(), metadata={NOTATION_KEY: chosen[name]})
@@ -191,6 +227,13 @@ def _part(
     )
 
     types = dict(zip(schema.names, schema.types, strict=True))
+    check, roles = provisional or (None, {})
+    if check:
+        # Arrow refuses a position or an ISO time that does not fit, but would take 007 for 7.
+        strict = [
+            n for n in types if roles.get(n) in _COORDINATES or pa.types.is_timestamp(types[n])
+        ]
+        types = {name: kind if name in strict else pa.string() for name, kind in types.items()}
     is_clean = True  # so far: Arrow's own conversion is quicker, and fails on all that is unusual
 
     def typed(block: bytes | pa.Table) -> pa.Table:
@@ -200,6 +243,8 @@ def _part(
             table = text.parse_as(block, types) if is_clean else None
             if table is None:
                 is_clean, table = False, text.parse(block)
+        if check:
+            check(table)
         columns = [
             read_as(column, chosen[name], name)
             if column.type == pa.string() and not verbatim

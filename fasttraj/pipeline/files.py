@@ -1,10 +1,10 @@
 """Jobs from file to file."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 import pyarrow as pa
 
@@ -23,6 +23,8 @@ from fasttraj.tables.tally import Tally
 
 if TYPE_CHECKING:
     from fasttraj.atypical import AtypicalDetector
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,16 @@ def segment_files(
         raise InputError("keep= names columns for the summary. Name a file for it with summary=.")
     io.check_outputs([path, summary], inputs)
     settings = _settings(path, temp_dir, max_points, progress)
-    source = Source(inputs, columns, verbatim=io.is_text(path), needs_time=True)
-    arguments = (source.columns, columns, threads, method, output, details)
-    job = Segment(*arguments)
-    if summary:
-        lines = io.segment_lines if io.wants_lines(summary) else None
-        job = SegmentAndSummarize(*arguments, keep, lines)
-    return SegmentReport(source.columns, *_write(Engine(source, *settings), job, path, summary))
+
+    def run(source: Source) -> SegmentReport:
+        arguments = (source.columns, columns, threads, method, output, details)
+        job = Segment(*arguments)
+        if summary:
+            lines = io.segment_lines if io.wants_lines(summary) else None
+            job = SegmentAndSummarize(*arguments, keep, lines)
+        return SegmentReport(source.columns, *_write(Engine(source, *settings), job, path, summary))
+
+    return _on_source(run, inputs, columns, verbatim=io.is_text(path), needs_time=True)
 
 
 def classify_files(
@@ -101,10 +106,20 @@ def classify_files(
     if io.wants_lines(path):
         raise InputError(f"Verdicts have no shapes to write to {path}. Use .parquet or .csv.")
     settings = _settings(path, temp_dir, max_points, progress)
-    source = Source(inputs, columns, verbatim=False, needs_time=False)
-    engine = Engine(source, *settings)
-    job = ready_to_classify(engine, columns, threads, detector)
-    return ClassifyReport(source.columns, *_write(engine, job, None, path))
+
+    def run(source: Source) -> ClassifyReport:
+        engine = Engine(source, *settings)
+        job = ready_to_classify(engine, columns, threads, detector)
+        return ClassifyReport(source.columns, *_write(engine, job, None, path))
+
+    return _on_source(run, inputs, columns, verbatim=False, needs_time=False)
+
+
+def _on_source(run: Callable[[Source], Result], inputs: Any, columns: Any, **how: bool) -> Result:
+    """Text is taken to keep the types of its first rows. If it does not, the job starts again."""
+    with suppress(io.TypesChange):
+        return run(Source(inputs, columns, provisional=True, **how))
+    return run(Source(inputs, columns, provisional=False, **how))
 
 
 def _settings(

@@ -30,9 +30,17 @@ class Source:
     """Reads the head of the input and finds the columns. `parts` then gives all of it, again."""
 
     def __init__(
-        self, inputs: Any, given: Mapping[str, Any], *, verbatim: bool, needs_time: bool
+        self,
+        inputs: Any,
+        given: Mapping[str, Any],
+        *,
+        verbatim: bool,
+        needs_time: bool,
+        provisional: bool,
     ) -> None:
-        self._scan = functools.partial(io.scan, inputs, verbatim=verbatim, **given)
+        self._scan = functools.partial(
+            io.scan, inputs, verbatim=verbatim, provisional=provisional, **given
+        )
         self.has_text = any(map(io.is_text, io.input_files(inputs)))
         reader = self._scan()
         self.schema = self._schema_for_work = reader.schema

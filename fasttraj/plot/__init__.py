@@ -1,9 +1,9 @@
-"""Pictures of segments, verdicts and comparisons. Needs the extra: pip install 'fasttraj[plot]'."""
+"""Pictures of segments, verdicts and comparisons. Needs the `plot` extra."""
 
 from importlib.util import find_spec
 
 if not (find_spec("matplotlib") and find_spec("bokeh")):
-    raise ImportError("Pictures need matplotlib and Bokeh: pip install 'fasttraj[plot]'.")
+    raise ImportError("Pictures need fasttraj's extra [plot]: pip install matplotlib bokeh")
 
 from fasttraj.plot.chart import comparison
 from fasttraj.plot.drawing import Picture

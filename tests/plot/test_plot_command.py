@@ -68,4 +68,4 @@ def test_a_missing_extra_is_named():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert "fasttraj[plot]" in done.stderr
+    assert "extra [plot]" in done.stderr
