@@ -21,11 +21,12 @@ from fasttraj.runtime.cache import KernelCache, log
 Scalar = TypeVar("Scalar", bound=np.generic)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Contiguous arrays, as (dimensions, read-only). `In` accepts writable arrays too.
-In = Annotated[NDArray[Scalar], (1, True)]
-Out = Annotated[NDArray[Scalar], (1, False)]
-In2d = Annotated[NDArray[Scalar], (2, True)]
-Out2d = Annotated[NDArray[Scalar], (2, False)]
+# Contiguous arrays, as (dimensions, read-only). `In` accepts writable arrays too. They are spelt
+# without `NDArray`, whose form at run time differs between NumPy versions.
+In = Annotated[np.ndarray[Any, np.dtype[Scalar]], (1, True)]
+Out = Annotated[np.ndarray[Any, np.dtype[Scalar]], (1, False)]
+In2d = Annotated[np.ndarray[Any, np.dtype[Scalar]], (2, True)]
+Out2d = Annotated[np.ndarray[Any, np.dtype[Scalar]], (2, False)]
 
 # No fastmath: a vector lane and the scalar tail of a loop must round alike, or a trajectory's
 # result would depend on its place in a batch. The NumPy error model lets division vectorise.

@@ -99,7 +99,9 @@ def test_geopandas_opens_lines_and_points(points, tmp_path, name):
 
 def test_duckdb_opens_lines(points, tmp_path):
     ft.write(summary := lines(points), tmp_path / "a.geoparquet")
-    rows = duckdb.read_parquet(str(tmp_path / "a.geoparquet")).aggregate("count(geometry)").fetchall()
+    rows = (
+        duckdb.read_parquet(str(tmp_path / "a.geoparquet")).aggregate("count(geometry)").fetchall()
+    )
     assert rows == [(len(summary),)]
 
 
