@@ -107,7 +107,16 @@ def test_durations_have_many_spellings(spelling):
 
 @pytest.mark.parametrize(
     "bad",
-    ["-5min", "5 parsecs", "", "30", True, "1h30", np.timedelta64(1, "M"), np.timedelta64("NaT")],
+    [
+        "-5min",
+        "5 parsecs",
+        "",
+        "30",
+        True,
+        "1h30",
+        np.timedelta64(1, "M"),
+        np.timedelta64("NaT", "s"),
+    ],
 )
 def test_other_text_is_no_duration(bad):
     with pytest.raises(ft.InputError, match="min_duration must be a duration"):

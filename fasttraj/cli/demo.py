@@ -5,7 +5,7 @@ examples:
   fasttraj demo --tracks 5000 --seed 7
 """
 
-import time
+import timeit
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
@@ -40,9 +40,8 @@ def _segment(count: int, seed: int) -> tuple[str, dict[str, Any]]:
 
     points = synthetic.tracks(count, 1000, seed)
     first_track = ft.summarize(ft.segment(points[:1000]), keep="label").select(_SHOWN).to_pylist()
-    start = time.perf_counter()  # the kernels are loaded by now
     segmented = ft.segment(points)
-    seconds = time.perf_counter() - start
+    seconds = min(timeit.repeat(lambda: ft.segment(points), number=1, repeat=3))
     scores = {
         name: asdict(ft.evaluate(table, label="label"))
         for name, table in [
@@ -52,7 +51,7 @@ def _segment(count: int, seed: int) -> tuple[str, dict[str, Any]]:
     }
     text = (
         f"{count:,} generated tracks of people who rest, walk and drive, with GPS noise and gaps.\n"
-        f"Segmented {len(points):,} points in {seconds * 1000:.0f} ms: "
+        f"Segmented {len(points):,} points in {seconds * 1000:.0f} ms (best of three): "
         f"{len(points) / seconds / 1e6:.0f} million points a second.\n\n"
         f"The first track's segments, with the true label at the start of each:\n"
         f"{console.table(first_track)}\n\n"
