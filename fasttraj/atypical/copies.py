@@ -5,6 +5,7 @@ tracks would flag everything. Copies form a group, which counts as one track.
 """
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from fasttraj.atypical.search import Integers
 Neighbours = Callable[[Integers, int], tuple[Floats, Integers]]
 """The distances and rows of so many nearest other tracks of each of these tracks."""
 
-_CROWD = 24
+# How many neighbours to look through, and the jump in distance that ends the copies among them. A
+# larger crowd could be all the trips on a route, so it must stand further apart.
+_CROWDS = ((24, 2.0), (256, 8.0))
 _LINKS = 5  # to so many neighbours are enough to hold a group together
-_SAMPLE = 200
-_JUMP = 2.0
+_SAMPLED_PAIRS = 4800
 _WIDEST_COPY = 30.0
 _FEWEST_GROUPS = 19
 
@@ -37,9 +39,10 @@ def group_copies(
         order = apart.argsort(axis=1, kind="stable")
         return np.take_along_axis(apart, order, 1), np.take_along_axis(others, order, 1)
 
-    everyone, crowd = np.arange(len(points)), min(_CROWD, len(points) - 1)
-    for neighbours in (by_position, by_features):
-        if reach := _reach_of_copies(neighbours, crowd, fixes):
+    everyone = np.arange(len(points))
+    for (most, jump), neighbours in product(_CROWDS, (by_position, by_features)):
+        crowd = min(most, len(points) - 1)
+        if reach := _reach_of_copies(neighbours, crowd, jump, fixes):
             break
     suspects = everyone if reach else np.flatnonzero(nearest == 0)
     apart, others = neighbours(suspects, min(_LINKS, crowd))
@@ -48,16 +51,16 @@ def group_copies(
     return groups if np.count_nonzero(groups == everyone) >= fewest else everyone
 
 
-def _reach_of_copies(neighbours: Neighbours, crowd: int, fixes: Integers) -> float:
+def _reach_of_copies(neighbours: Neighbours, crowd: int, jump: float, fixes: Integers) -> float:
     """The distance within which tracks are near-copies, or 0 if most tracks have none.
 
     A few do no harm. Many show as a jump in the usual distance from one neighbour to the next.
     """
-    sample = np.arange(0, len(fixes), -(-len(fixes) // _SAMPLE))
+    sample = np.arange(0, len(fixes), -(-len(fixes) * crowd // _SAMPLED_PAIRS) or 1)
     apart, others = neighbours(sample, crowd)
     usual = np.median(apart, axis=0)
     usual = np.append(usual, usual[-1])
-    jumps = usual[1:-1] ** 2 > _JUMP * usual[:-2] * usual[2:]  # against the ratio that follows
+    jumps = usual[1:-1] ** 2 > jump * usual[:-2] * usual[2:]  # against the ratio that follows
     # Close tracks may as well be the few trips on one route. But trips differ in their number of
     # fixes, and seldom come in many groups of one size. For pairs, either sign will do.
     alike = (fixes[others] == fixes[sample, None]).mean(axis=0)[:-1] > 0.5

@@ -74,7 +74,9 @@ def test_a_lone_spike_is_not_atypical(at):
     assert share_flagged(TYPICAL, spiked) < 0.12
 
 
-@pytest.mark.parametrize(("copies", "jitter"), [(1, 0), (40, 0), (1, 0.01), (1, 0.3), (4, 0.05)])
+@pytest.mark.parametrize(
+    ("copies", "jitter"), [(1, 0), (40, 0), (1, 0.01), (1, 0.3), (4, 0.05), (40, 0.01), (120, 0.01)]
+)
 def test_copies_do_not_break_the_calibration(copies, jitter):
     random = np.random.default_rng(0)
     typical = TYPICAL + [each + random.normal(0, jitter, each.shape) for each in TYPICAL * copies]
