@@ -18,7 +18,7 @@ from fasttraj.tables.tracks import Batch, Tracks, concatenated
 
 Arrays = dict[str, NDArray[Any]]
 
-# A batch may hold 65,536 one-point tracks, and each becomes a whole path.
+# A batch may hold as many tracks as points, and each track becomes a whole path.
 _TRACKS_AT_ONCE = 1024
 
 

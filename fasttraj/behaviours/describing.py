@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fasttraj.behaviours.learning import Fit, segment_starts
 from fasttraj.behaviours.model import CHANNEL_CONSTANTS, Model
 from fasttraj.methods.tsmf.cells import Cells
-from fasttraj.methods.tsmf.channels import OWN, SPEED, Channels, speed_channel
+from fasttraj.methods.tsmf.channels import OWN, SPEED, Channels, speed_channel, weight_row
 from fasttraj.options import NS_PER_SECOND
 
 # A behaviour reaches this many times faster and slower than nearly all of its spells; on a user's
@@ -59,7 +59,7 @@ def make_model(
             "duration_s": _quantile(segment_s[segments]),
         }
         for channel, name in enumerate(columns, OWN):
-            known = channels.values[channel, members & (channels.weights[channel - OWN + 1] > 0)]
+            known = channels.values[channel, members & (channels.weights[weight_row(channel)] > 0)]
             row[f"median_{name}"] = _quantile(known)
             if len(known):
                 spread = _REACH * np.sqrt(

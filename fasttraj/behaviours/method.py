@@ -14,6 +14,7 @@ from fasttraj.behaviours.model import CHANNEL_CONSTANTS, MAX_BEHAVIOURS, Model
 from fasttraj.behaviours.sample import sample_tracks
 from fasttraj.errors import InputError
 from fasttraj.methods.base import Cuts
+from fasttraj.methods.per_run import for_each_run
 from fasttraj.methods.space import Choice, Scales, Space
 from fasttraj.methods.tsmf.cells import Cells, make_cells
 from fasttraj.methods.tsmf.channels import OWN, Channels, measure_channels
@@ -163,7 +164,7 @@ class Behaviours(ScaledMethod):
 
 
 def _measure(fixes: Fixes, unit_s: float, typical_speed: float) -> tuple[Cells, Channels]:
-    cells = make_cells(fixes, np.full(len(fixes.offsets) - 1, unit_s * NS_PER_SECOND))
+    cells = make_cells(fixes, for_each_run(fixes, unit_s * NS_PER_SECOND))
     return cells, measure_channels(fixes, cells, CHANNEL_CONSTANTS, typical_speed)
 
 

@@ -39,8 +39,8 @@ def _segment(count: int, seed: int) -> tuple[str, dict[str, Any]]:
     from fasttraj import synthetic
 
     points = synthetic.tracks(count, 1000, seed)
-    first_track = ft.summarize(ft.segment(points[:1000]), keep="label").select(_SHOWN).to_pylist()
     segmented = ft.segment(points)
+    first_track = ft.summarize(segmented[:1000], keep="label").select(_SHOWN).to_pylist()
     seconds = min(timeit.repeat(lambda: ft.segment(points), number=1, repeat=3))
     scores = {
         name: asdict(ft.evaluate(table, label="label"))

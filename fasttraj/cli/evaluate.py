@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     from fasttraj.segmentation import SEGMENT_ID, segment_ids
     from fasttraj.tables.tracks import Tracks
 
-    has_method = any((args.method, args.model, args.min_duration, args.max_gap, args.set))
+    has_method = flags.has_method(args)
     if has_method and args.segment:
         raise InputError("Give either --segment, to score a column, or a method to run.")
     method, columns = flags.method(args), flags.column_keywords(args)

@@ -103,6 +103,11 @@ def method_options(args: Namespace) -> dict[str, Any]:
     return {name: value(text) for name, text in named.items() if text is not None} | _settings(args)
 
 
+def has_method(args: Namespace) -> bool:
+    """Whether any flag that chooses or sets a method was given."""
+    return any((args.method, args.model, args.min_duration, args.max_gap, args.set))
+
+
 def method(args: Namespace) -> Any:
     from fasttraj.loading import load
     from fasttraj.methods import Method, as_method

@@ -88,6 +88,6 @@ def _segmented(args: Namespace, table: Any, keywords: dict[str, Any]) -> tuple[A
     if args.segment is None and SEGMENT_ID not in table.column_names:
         method = flags.method(args)
         return segment(table, method, details=True, threads=args.threads, **keywords), SEGMENT_ID
-    if args.method or args.model or args.min_duration or args.max_gap or args.set:
+    if flags.has_method(args):
         raise InputError("The input has its segments already. Leave out the method's flags.")
     return table, args.segment or SEGMENT_ID

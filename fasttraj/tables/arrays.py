@@ -169,7 +169,7 @@ def value_bytes(chunk: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
 
 def has_byte(text: pa.Array | pa.ChunkedArray, characters: str) -> bool:
     """Whether any value holds one of these ASCII characters. Far quicker than `matches`."""
-    chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    chunks = chunked(text).chunks
     contents = (data[ends[0] : ends[-1]].tobytes() for ends, data in map(value_bytes, chunks))
     return any(byte in content for content in contents for byte in characters.encode())
 

@@ -21,6 +21,7 @@ from fasttraj.tables.arrays import (
     scalar,
     take,
     to_numpy,
+    value_bytes,
     without_nan,
 )
 
@@ -155,11 +156,8 @@ def _changes(chunk: pa.Array) -> NDArray[np.int64]:
     if chunk.type not in (pa.string(), pa.large_string()) or chunk.null_count:
         differs = pc.fill_null(pc.not_equal(chunk[1:], chunk[:-1]), scalar(True))
         return _after(booleans(differs))
-    _, offsets, text = chunk.buffers()
-    width = np.dtype(np.int32 if chunk.type == pa.string() else np.int64)
-    ends = np.frombuffer(offsets, width, len(chunk) + 1, chunk.offset * width.itemsize)
     rows = scratch(len(chunk), np.int64)
-    count = _text_changes(ends.astype(np.int64, copy=False), np.frombuffer(text, np.uint8), rows)
+    count = _text_changes(*value_bytes(chunk), rows)
     return rows[:count].copy()
 
 
