@@ -13,7 +13,7 @@ import pyarrow as pa
 
 import fasttraj as ft
 from bench.data import LABELLED, labelled, markdown
-from fasttraj.methods import METHODS
+from fasttraj.methods.registry import METHODS
 from fasttraj.tuning import Tuner
 
 TRUTH = {"label": "label", "truth": "true_segment"}

@@ -9,7 +9,7 @@ import pytest
 import fasttraj as ft
 from bench.data import folder, labelled, real_points
 from bench.timing import FASTMOB_COLUMNS, timed
-from fasttraj.methods.sws_errors import KERNELS
+from fasttraj.methods.baselines.sws_errors import KERNELS
 
 STOP = {"radius_m": 200, "min_duration": "20min"}
 METHODS = {

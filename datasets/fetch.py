@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from fasttraj.atomic import atomic_path
 from fasttraj.errors import InputError
+from fasttraj.storage.atomic import atomic_path
 
 CATALOGUE = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
 DOWNLOADS = {name: entry for name, entry in CATALOGUE["sets"].items() if "files" in entry}

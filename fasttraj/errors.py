@@ -1,15 +1,133 @@
-"""What fasttraj raises and warns."""
+"""What fasttraj raises and warns.
 
-from collections.abc import Iterable
+A message is a sequence of parts. Rows, keywords and files stay data among its text, so that a job
+can count rows from the start of the whole input and the command line can show keywords as flags.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from difflib import get_close_matches
+from string import Formatter
+from types import EllipsisType
+from typing import Any, Self
 
 
-class InputError(ValueError):
-    """Something the caller can mend. The message names the cause and the mend."""
+@dataclass(frozen=True)
+class Row:
+    """A row of the input, counted from 0."""
+
+    number: int
+
+    def __str__(self) -> str:
+        return f"row {self.number:,}"
 
 
-class UnusableRowsWarning(UserWarning):
-    """Some rows have no id, no time or no valid position, and got null results."""
+@dataclass(frozen=True)
+class Keyword:
+    """A keyword to give, and its value if the message advises one."""
+
+    name: str
+    value: Any = ...
+
+    @property
+    def has_value(self) -> bool:
+        return not isinstance(self.value, EllipsisType)
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value!r}" if self.has_value else f"{self.name}="
+
+
+@dataclass(frozen=True)
+class FilePath:
+    """A file or a folder."""
+
+    path: object
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+Part = str | Row | Keyword | FilePath
+
+
+class Message(Exception):
+    """Text with rows, keywords and files in it. Parts may be nested in sequences and messages."""
+
+    def __init__(self, *parts: "Part | Message | Iterable[Part]") -> None:
+        self.parts = tuple(_flattened(parts))
+        super().__init__("".join(map(str, self.parts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.parts
+
+    @property
+    def rows(self) -> list[int]:
+        return [int(part.number) for part in self.parts if isinstance(part, Row)]
+
+    @property
+    def keywords(self) -> list[Keyword]:
+        return [part for part in self.parts if isinstance(part, Keyword)]
+
+    @property
+    def paths(self) -> list[str]:
+        return [str(part) for part in self.parts if isinstance(part, FilePath)]
+
+    def renumbered(self, row_in_input: Callable[[int], int]) -> Self:
+        """The same message about a part of the input, with its rows counted in the whole."""
+        parts = (Row(row_in_input(p.number)) if isinstance(p, Row) else p for p in self.parts)
+        return type(self)(parts)
+
+    def text(self, spell_keyword: Callable[[Keyword], str]) -> str:
+        """The message for an interface that has its own way to write keywords."""
+        return "".join(spell_keyword(p) if isinstance(p, Keyword) else str(p) for p in self.parts)
+
+
+def _flattened(parts: Iterable[Any]) -> Iterator[Part]:
+    for part in parts:
+        if isinstance(part, Message):
+            yield from part.parts
+        elif isinstance(part, Iterable) and not isinstance(part, str):
+            yield from _flattened(part)
+        else:
+            yield part
+
+
+class InputError(Message, ValueError):
+    """Something that the caller can mend. The message names the cause and the mend.
+
+    Attributes:
+        rows: The rows of the input that the message names, counted from 0.
+        keywords: The keywords that it advises, each with a `name` and perhaps a `value`.
+        paths: The files that it names.
+
+    Examples:
+        >>> import pyarrow as pa
+        >>> try:
+        ...     ft.segment(pa.table({"lon": [8.5], "lat": [47.4]}))
+        ... except ft.InputError as error:
+        ...     print([keyword.name for keyword in error.keywords])
+        ['time']
+    """
+
+
+class UnusableRowsWarning(Message, UserWarning):
+    """Some rows could not be used, and got null results. The message says how many and why."""
+
+
+def advice(template: str, **values: Any) -> list[Part]:
+    """Parts for a sentence in which each `{name}` is a keyword, with its value if one is given.
+
+    The template is ours alone. Text from the user goes in `values`, or in a part of its own.
+    """
+    parts: list[Part] = []
+    for text, name, _, _ in Formatter().parse(template):
+        parts += [text, Keyword(name, values.get(name, ...))] if name else [text]
+    return parts
+
+
+def joined(separator: str, parts: Iterable[Part]) -> list[Part]:
+    """`separator.join`, for parts."""
+    return [each for part in parts for each in (separator, part)][1:]
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> InputError:

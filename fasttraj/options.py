@@ -136,7 +136,7 @@ def either(check: Check, *words: str | None) -> Check:
         try:
             return check(name, value)
         except InputError as error:
-            raise InputError(f"{error} It may also be {' or '.join(map(repr, words))}.") from None
+            raise InputError(error, f" It may also be {' or '.join(map(repr, words))}.") from None
 
     return check_either
 

@@ -11,17 +11,18 @@ from typing import Any, Literal, Unpack
 
 import pyarrow as pa
 
+from fasttraj.api.segmentation import SEGMENT_ID
 from fasttraj.atypical import AtypicalDetector
-from fasttraj.errors import InputError
-from fasttraj.methods import DEFAULT, Method, as_method
+from fasttraj.errors import InputError, advice
+from fasttraj.methods.base import Method
+from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.options import Duration, names
 from fasttraj.pipeline.jobs import Classify, Job, Segment, Summarize
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
-from fasttraj.segmentation import SEGMENT_ID
 from fasttraj.tables.arrays import is_text
 from fasttraj.tables.columns import ColumnKeywords, Columns, find_columns
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.tally import Tally
+from fasttraj.tracks.row_counts import RowCounts
 
 try:
     from pyspark.sql import DataFrame
@@ -48,7 +49,8 @@ def segment(
     job = Segment(_columns(points, columns), columns, 1, as_method(method), output, details)
     if output.lower() in map(str.lower, points.columns):  # Spark's names ignore case
         raise InputError(
-            f"The input already has a column {output!r}. Drop it, or name the new one with output=."
+            f"The input already has a column {output!r}. ",
+            advice("Drop it, or name the new one with {output}."),
         )
     return _run(points, job, max_points)
 
@@ -100,8 +102,9 @@ def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
     columns = find_columns(Frame(_empty(points)), given, values_seen=False)
     if columns.id is None and "id" not in given:
         raise InputError(
-            f"Found no id column among: {', '.join(points.columns)}. Name it with id=, or give "
-            "id=None if all rows are one trajectory."
+            f"Found no id column among: {', '.join(points.columns)}. ",
+            advice("Name it with {id}, "),
+            advice("or give {id} if all rows are one trajectory.", id=None),
         )
     return columns
 
@@ -125,12 +128,12 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
 
     def run_task(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         tables = (pa.Table.from_batches([batch]).rename_columns(used) for batch in batches)
-        tally = Tally()
+        row_counts = RowCounts()
         for answer in map(job, whole_trajectories(tables, id, max_points)):
-            tally += answer.tally
+            row_counts += answer.row_counts
             yield from _cast_last(answer.table, added).to_batches()
-        if tally.unusable:
-            log.warning("%s in this partition, using %s", tally, job.columns)
+        if row_counts.unusable:
+            log.warning("%s in this partition, using %s", row_counts, job.columns)
 
     # The columns travel under plain names, since `mapInArrow` fails on one with a dot.
     aliases = [f"c{position}" for position in range(len(points.columns))]

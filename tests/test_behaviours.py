@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import fasttraj as ft
 from fasttraj import synthetic
-from fasttraj.behaviours import sample
-from fasttraj.behaviours.model import Mixtures
 from fasttraj.cli import main
-from fasttraj.methods.tsmf.channels import Channels
+from fasttraj.methods.behaviours import sample
+from fasttraj.methods.behaviours.model import Mixtures
+from fasttraj.signals.channels import Channels
 from tests.tracks import PLANAR, at_speeds, starts, values, wanders
 
 NAMES = ["rest", "walk", "drive"]
@@ -130,7 +130,7 @@ def test_a_cell_costs_what_its_behaviour_s_best_gaussian_charges(seed):
         (lambda t: ft.Behaviours.fit(t, label="lon"), "different labels"),
         (lambda t: ft.Behaviours.fit(t[:0], n=2), "no motion"),
         (lambda t: ft.Behaviours.fit(at_speeds((300, 2), noise=0), n=3), "do not show 3"),
-        (lambda t: ft.segment(t, ft.Behaviours()), "not learnt"),
+        (lambda t: ft.segment(t, ft.Behaviours()), "learnt first"),
         (lambda t: ft.segment(t, "behaviours"), "Behaviours.fit"),
     ],
 )

@@ -8,8 +8,9 @@ import pytest
 
 import fasttraj as ft
 from fasttraj.cli import main
-from fasttraj.methods import METHODS
+from fasttraj.methods.registry import METHODS
 from fasttraj.tuning import Tuner
+from tests.tracks import READY
 
 LABELS = {"label": "label", "truth": "true_segment"}
 BLIND = ["no-cuts", "regular", "gap"]
@@ -26,8 +27,9 @@ def assert_scores(row, scores):
 @pytest.mark.parametrize("max_gap", ["auto", None])
 def test_every_method_is_scored_as_evaluate_would_with_one_max_gap(points, max_gap):
     rows = by_method(ft.compare(points, max_gap=max_gap, **LABELS))
-    assert set(rows) == {*METHODS, *BLIND}
-    for name, kind in METHODS.items():
+    assert set(rows) == {*READY, *BLIND}
+    for name in READY:
+        kind = METHODS[name]
         assert_scores(rows[name], ft.evaluate(ft.segment(points, kind(max_gap=max_gap)), **LABELS))
         assert rows[name]["points_per_s"] > 0
     assert (rows["no-cuts"]["segments"], rows["regular"]["segments"]) == (6, 30)

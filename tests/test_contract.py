@@ -17,13 +17,14 @@ import pytest
 from hypothesis import given, settings
 
 import fasttraj as ft
-from fasttraj import segmentation, synthetic
-from fasttraj.methods import METHODS
+from fasttraj import synthetic
+from fasttraj.api import segmentation
+from fasttraj.methods.registry import METHODS
 from fasttraj.runtime import threads
 from tests.tracks import PLANAR, hostile_tables, is_usable, on_earth, rows_of, track, values
 
 
-@pytest.fixture(scope="module", params=[*METHODS, "behaviours"])
+@pytest.fixture(scope="module", params=METHODS)
 def method(request, points):
     if request.param == "behaviours":
         return ft.Behaviours.fit(points, n=3)
@@ -220,12 +221,13 @@ def test_the_library_is_silent_and_imports_no_dataframe_library():
     script = """
 import sys
 import fasttraj as ft
-from fasttraj import methods, synthetic
+from fasttraj import synthetic
+from fasttraj.methods.registry import METHODS
 
 points = synthetic.tracks(20, 300)
 learnt = ft.Behaviours.fit(points, label="label")
 learnt.describe()
-for method in (*methods.METHODS, learnt):
+for method in (*(name for name, kind in METHODS.items() if not kind.learns()), learnt):
     segmented = ft.segment(points, method, details=True)
 ft.summarize(segmented, keep="label"), ft.features(points), ft.evaluate(segmented, label="label")
 assert not {"pandas", "polars"} & set(sys.modules)

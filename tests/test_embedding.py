@@ -14,8 +14,8 @@ import pytest
 
 import fasttraj as ft
 from fasttraj import synthetic
-from fasttraj.methods import METHODS
 from tests.pipeline.inputs import shuffled
+from tests.tracks import READY
 
 # It prints its segment ids and how much it had to compile.
 SCRIPT = """
@@ -71,7 +71,7 @@ def test_eight_threads_at_once(large, points):
     calls = [
         lambda: ft.summarize(ft.segment(large, threads=2)),
         lambda: detector.classify(large, threads=2),
-        *(lambda name=name: ft.segment(points, name, details=True) for name in METHODS),
+        *(lambda name=name: ft.segment(points, name, details=True) for name in READY),
     ]
     together = threading.Barrier(8)
 

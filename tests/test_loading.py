@@ -1,6 +1,9 @@
 import json
 import pickle
+import subprocess
+import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fasttraj as ft
-from fasttraj import model_file, synthetic
-from fasttraj.methods import METHODS
-from fasttraj.model_file import Saved, read_model, write_model
+from fasttraj import synthetic
+from fasttraj.methods.registry import METHODS
+from fasttraj.options import number, option
+from fasttraj.storage import model_file
+from fasttraj.storage.model_file import Saved, read_model, write_model
 from tests.atypical.tracks import table, traffic
+from tests.tracks import READY
 
 # Written by version 1 of the format. Every later release must open them, so never write them again.
 MODELS = Path(__file__).parent / "models"
@@ -46,10 +52,51 @@ def test_version_1_files_open():
     assert ft.load(DETECTOR).classify(UNKNOWN)["atypical"].to_pylist() == [False, True]
 
 
-@pytest.mark.parametrize("method", METHODS.values())
+@pytest.mark.parametrize("method", [METHODS[name] for name in READY])
 def test_methods_come_back_equal(method, path):
     method(max_gap="1h").save(path)
     assert ft.load(path) == method(max_gap=3600)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeedLimit(ft.Method):
+    name = "saved-speed-limit"
+
+    speed_mps: float = option(5.0, number(0), "Cut where the speed crosses this.")
+
+
+def test_a_users_method_opens_as_itself_where_its_class_is_known(path):
+    SpeedLimit(speed_mps=2).save(path)
+    assert ft.load(path) == SpeedLimit(speed_mps=2)
+    script = f"import fasttraj; fasttraj.load({str(path)!r})"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "import its module first" in done.stderr
+
+
+def test_what_would_open_as_something_else_is_not_saved(tmp_path):
+    class Inherits(ft.TSMF):
+        pass
+
+    class Borrows(ft.TSMF):
+        name = "tsmf"
+
+    class Nameless(ft.Method):
+        pass
+
+    @dataclass(frozen=True, kw_only=True)
+    class Remembers(SpeedLimit):
+        name = "remembers"
+        seen: tuple = ()
+
+    class Detector(ft.AtypicalDetector):
+        pass
+
+    for each in (Inherits(), Borrows(), Nameless(), Remembers(seen=(1,)), Detector()):
+        with pytest.raises(ft.InputError, match="cannot be saved"):
+            each.save(tmp_path / "m.json")
+    assert not list(tmp_path.iterdir())
+    ft.TSMF().save(tmp_path / "m.json")
+    assert type(ft.load(tmp_path / "m.json")) is ft.TSMF
 
 
 @pytest.mark.parametrize("options", [{}, {"score": "off_route"}, {"features": "published"}])
@@ -73,7 +120,7 @@ def test_detectors_come_back_with_the_same_verdicts(options, kind, path):
         (b"[" * 100_000, "not a fasttraj model"),
         (b'{"type": "FeatureCollection"}', "not a fasttraj model"),
         (METHOD.read_bytes().replace(b'"version": 1', b'"version": 2'), "Upgrade"),
-        (METHOD.read_bytes().replace(b'"gap"', b'"other"'), "Upgrade"),
+        (METHOD.read_bytes().replace(b'"gap"', b'"other"'), "no class has that name"),
         (METHOD.read_bytes().replace(b"600.0", b"-1"), "max_gap"),
         (DETECTOR.read_bytes().replace(b"AAAA", b"AAAB", 1), "checksum"),
     ],

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 import pytest
 
 import fasttraj as ft
-from fasttraj.methods import METHODS
 from tests.pipeline.inputs import assert_same, decoded, shuffled, untidy
+from tests.tracks import READY
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning"),
@@ -68,7 +68,7 @@ class TestLocal:
 
         return fasttraj.spark
 
-    @pytest.mark.parametrize("method", METHODS)
+    @pytest.mark.parametrize("method", READY)
     def test_segment_gives_what_the_table_does(self, spark, on_spark, method):
         points = shuffled(untidy())
         segmented = on_spark.segment(spark.createDataFrame(points), method, details=True)

@@ -11,10 +11,11 @@ import pytest
 
 import fasttraj as ft
 from fasttraj.cli import main
-from fasttraj.methods import METHODS
+from fasttraj.methods.registry import METHODS
 from fasttraj.methods.space import Linear
 from fasttraj.options import number, option
 from fasttraj.tuning import Tuner
+from tests.tracks import READY
 
 LABELS = {"label": "label", "truth": "true_segment"}
 
@@ -47,7 +48,7 @@ class Memoriser(ft.Method):
         return {"unused": Linear(0, 1)}
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", READY)
 def test_tuning_never_loses_on_its_data_and_saves(points, name, tmp_path):
     method = ft.tune(points, name, budget=12, **LABELS)
     assert f1(points, method) >= f1(points, name)

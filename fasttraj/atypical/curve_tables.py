@@ -11,7 +11,7 @@ from fasttraj.atypical.paths import RESOLUTION, coordinates, east_and_north
 from fasttraj.options import one_of, whole
 from fasttraj.tables.arrays import from_numpy, take
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tables.tracks import Tracks
+from fasttraj.tracks.tracks import Tracks
 
 
 def bezier_control_points(

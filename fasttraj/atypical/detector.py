@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttraj.atomic import PathLike
 from fasttraj.atypical.bezier import DEGREE, SAMPLES, check_degree, check_samples
 from fasttraj.atypical.features import Features
 from fasttraj.atypical.fitted import Fitted, from_saved
@@ -16,19 +15,20 @@ from fasttraj.atypical.inputs import Arrays, map_paths, ordered_tracks, with_ids
 from fasttraj.atypical.paths import RESOLUTION, Paths, coordinates
 from fasttraj.atypical.scene import FINE_RESOLUTION, RouteScene, Scene
 from fasttraj.atypical.search import Integers
-from fasttraj.errors import InputError
-from fasttraj.model_file import Saved, write_model
-from fasttraj.options import Options, number, one_of, option, whole
+from fasttraj.errors import InputError, advice
+from fasttraj.options import number, one_of, option, whole
 from fasttraj.runtime.threads import thread_count
+from fasttraj.storage.model_file import Saved
+from fasttraj.storage.saveable import Saveable
 from fasttraj.tables.arrays import from_numpy, plain, take, to_numpy
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tables.tracks import Tracks
+from fasttraj.tracks.tracks import Tracks
 
 RULES = ("conformal", "two_nearest", "nearest_pair", "closest_pair")
 
 
 @dataclass(frozen=True, kw_only=True)
-class AtypicalDetector(Options):
+class AtypicalDetector(Saveable):
     """Flags trajectories whose Bezier curve is far from that of every typical trajectory."""
 
     name: ClassVar[str] = "atypical-detector"
@@ -50,7 +50,10 @@ class AtypicalDetector(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.rule != "conformal" and (self.score != "curve" or self.neighbours != 1):
-            raise InputError(f"The rule {self.rule!r} needs score='curve' and neighbours=1.")
+            raise InputError(
+                f"The rule {self.rule!r} needs ",
+                advice("{score} and {neighbours}.", score="curve", neighbours=1),
+            )
 
     def fit(
         self, typical: Any, *, threads: int | None = None, **columns: Unpack[ColumnKeywords]
@@ -87,10 +90,10 @@ class AtypicalDetector(Options):
         """What `classify` returns, for `ordered_tracks`. The caller reports unusable rows."""
         fitted = self.fitted
         if tracks.columns.geographic != self.geographic:
-            kind = "lon= and lat=" if self.geographic else "x= and y="
+            axes = "{lon} and {lat}" if self.geographic else "{x} and {y}"
             raise InputError(
-                f"The detector was fitted on another kind of coordinates. Give {kind} in the same "
-                "units, or fit again."
+                "The detector was fitted on another kind of coordinates. ",
+                advice("Give " + axes + " in the same units, or fit again."),
             )
         rows = fitted.rows_of(tracks.ids, len(tracks))
         judged = map_paths(tracks, self._resolution, lambda paths, at: self._judge(paths, rows[at]))
@@ -128,9 +131,8 @@ class AtypicalDetector(Options):
             changed._keep(self._fitted)
         return changed
 
-    def save(self, path: PathLike) -> None:
-        """Write a file that `fasttraj.load` opens."""
-        write_model(Saved(self.name, self.options(), self.fitted.to_saved()), path)
+    def learnt(self) -> dict[str, Any]:
+        return self.fitted.to_saved()
 
     @classmethod
     def restore(cls, saved: Saved) -> Self:
@@ -162,7 +164,8 @@ class AtypicalDetector(Options):
         if len(traced["track"]) <= self.neighbours:
             raise InputError(
                 f"Fitting needs at least {self.neighbours + 1} typical trajectories, and found "
-                f"{len(traced['track'])}. Give more, or name the column that parts them with id=."
+                f"{len(traced['track'])}. ",
+                advice("Give more, or name the column that parts them with {id}."),
             )
         assert tracks.ids is not None
         ids = plain(take(tracks.ids, traced["track"])).combine_chunks()

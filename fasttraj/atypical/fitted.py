@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from fasttraj.atypical.paths import Floats, Paths
 from fasttraj.atypical.scene import Scene
 from fasttraj.atypical.search import NOBODY, Integers
-from fasttraj.model_file import checked_array
+from fasttraj.storage.model_file import checked_array
 from fasttraj.tables.arrays import plain, to_numpy
-from fasttraj.tables.ordering import MAX_PLANAR
+from fasttraj.tracks.ordering import MAX_PLANAR
 
 # Distances this close count as equal, so that rounding decides no verdict in a regular scene.
 _RELATIVE_TIE = 1e-6

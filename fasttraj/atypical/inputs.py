@@ -14,7 +14,7 @@ from fasttraj.tables.columns import checked_keywords, find_time
 from fasttraj.tables.frames import Frame, as_frame
 from fasttraj.tables.geometry import Geometry
 from fasttraj.tables.notation import spells_numbers
-from fasttraj.tables.tracks import Batch, Tracks, concatenated
+from fasttraj.tracks.tracks import Batch, Tracks, concatenated
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.motion.geodesy import EARTH_RADIUS_M
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
 
 Floats = NDArray[np.float64]
 
@@ -96,7 +96,7 @@ def along_ground(chord: Floats) -> Floats:
 
 @inline
 def _squared(x: In[np.float64], y: In[np.float64], z: In[np.float64], a: int, b: int) -> float:
-    i, j = np.uint64(a), np.uint64(b)
+    i, j = unsigned(a), unsigned(b)
     return (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2 + (z[i] - z[j]) ** 2
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.atypical.paths import Floats
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, unsigned
 
 # Coprime with both resolutions. Points taken in this scattered order soon meet a large distance,
 # and the rest are then dismissed by the first step that comes as close.
@@ -34,7 +34,7 @@ def _by_axis(paths: Floats) -> Floats:
 @inline
 def _to_step(path: In2d[np.float64], point: int, route: In2d[np.float64], step: int) -> float:
     """The squared distance from a point to the line from route point `step` to the next."""
-    at, start, end = np.uint64(point), np.uint64(step), np.uint64(step + 1)
+    at, start, end = unsigned(point), unsigned(step), unsigned(step + 1)
     along = length = 0.0
     for axis in range(len(path)):
         change = route[axis, end] - route[axis, start]

@@ -106,7 +106,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             args.run(args)
         sys.stdout.flush()
     except InputError as error:
-        console.error(flags.as_flags(str(error), args))
+        console.error(flags.as_flags(error, args))
         return _MENDABLE
     except BrokenPipeError:
         # Python flushes standard output once more as it exits, which would fail aloud.

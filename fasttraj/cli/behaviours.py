@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from fasttraj import io
-    from fasttraj.behaviours import Behaviours
+    from fasttraj.methods.behaviours import Behaviours
 
     io.refuse_replacing_inputs(args.out, args.inputs)
     columns = flags.column_keywords(args)

@@ -29,10 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fasttraj.comparison import all_methods, compare
+    from fasttraj.api.loading import load
     from fasttraj.io import read
-    from fasttraj.loading import load
-    from fasttraj.methods import Method, as_method
+    from fasttraj.methods.base import Method
+    from fasttraj.methods.registry import as_method
+    from fasttraj.tuning.comparison import all_methods, compare
 
     listed = map(as_method, args.method) if args.method else all_methods(args.tuned)
     methods = {method.name: method for method in listed}

@@ -49,7 +49,7 @@ def plain_messages(args: Namespace) -> Iterator[None]:
     """Show each warning as one line, and say so when kernels are being compiled."""
 
     def show(message: Warning | str, *_where: Any, **_how: Any) -> None:
-        note(args, f"fasttraj: warning: {as_flags(' '.join(str(message).split()), args)}")
+        note(args, f"fasttraj: warning: {' '.join(as_flags(message, args).split())}")
 
     log, notice = logging.getLogger("fasttraj.compile"), _CompileNotice(args)
     level = log.level

@@ -22,10 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from fasttraj.api.segmentation import SEGMENT_ID, segment_ids
     from fasttraj.io import read
-    from fasttraj.metrics import Scores, track_sums
-    from fasttraj.segmentation import SEGMENT_ID, segment_ids
-    from fasttraj.tables.tracks import Tracks
+    from fasttraj.tracks.tracks import Tracks
+    from fasttraj.tuning.scores import Scores, track_sums
 
     has_method = flags.has_method(args)
     if has_method and args.segment:

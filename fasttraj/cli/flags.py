@@ -1,12 +1,11 @@
 """Flags that several commands share, and the library arguments they stand for."""
 
 import json
-import re
 import shlex
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, Keyword, Message
 
 _COLUMNS = {
     "id": "the column that tells trajectories apart ('none' for one trajectory)",
@@ -18,8 +17,6 @@ _COLUMNS = {
     "y": "planar y",
 }
 _FLAG_OF_KEYWORD = {"output": "output_column"}
-# A keyword with any value. Quoted text and paths come first, so that they are passed over whole.
-_KEYWORD = re.compile(r"""(?<!\w)'[^']*'|[^\s']*/\S*|\b([a-z_]+)=(?:'([^']*)'|([^\s,;:)]*\w))?""")
 
 
 def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
@@ -51,18 +48,20 @@ def column_keywords(args: Namespace) -> dict[str, Any]:
     return keywords
 
 
-def as_flags(message: str, args: Namespace) -> str:
+def as_flags(message: BaseException | str, args: Namespace) -> str:
     """A message of the library's, with `--id mmsi` for `id='mmsi'` if the command has that flag."""
 
-    def rewrite(match: re.Match[str]) -> str:
-        keyword, quoted, bare = match.groups()
-        name = _FLAG_OF_KEYWORD.get(keyword, keyword)
-        if name is None or name not in args:
-            return match[0]
-        given = shlex.quote(quoted) if quoted else {"None": "none", "True": None}.get(bare, bare)
-        return f"--{name.replace('_', '-')}" + (f" {given}" if given else "")
+    def spell(keyword: Keyword) -> str:
+        name = _FLAG_OF_KEYWORD.get(keyword.name, keyword.name)
+        if name not in args:
+            return str(keyword)
+        flag = f"--{name.replace('_', '-')}"
+        if not keyword.has_value or keyword.value is True:
+            return flag
+        values = keyword.value if isinstance(keyword.value, list) else [keyword.value]
+        return " ".join(f"{flag} {shlex.quote('none' if v is None else str(v))}" for v in values)
 
-    return _KEYWORD.sub(rewrite, message)
+    return message.text(spell) if isinstance(message, Message) else str(message)
 
 
 def add_labels(parser: ArgumentParser) -> None:
@@ -109,8 +108,9 @@ def has_method(args: Namespace) -> bool:
 
 
 def method(args: Namespace) -> Any:
-    from fasttraj.loading import load
-    from fasttraj.methods import Method, as_method
+    from fasttraj.api.loading import load
+    from fasttraj.methods.base import Method
+    from fasttraj.methods.registry import as_method
 
     chosen = load(args.model) if args.model else as_method(args.method)
     if not isinstance(chosen, Method):

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fasttraj.methods import METHODS, as_method
+    from fasttraj.methods.registry import METHODS, as_method
 
     texts, listed = [], {}
     for method in map(as_method, args.names or METHODS):
@@ -24,6 +24,7 @@ def run(args: Namespace) -> None:
         options = [
             {"option": field.name, "default": field.default, "meaning": field.metadata["help"]}
             for field in fields(method)
+            if field.name in method.options()
         ]
         listed[method.name] = options
         shown = [option | {"default": str(option["default"])} for option in options]

@@ -67,8 +67,8 @@ def run(args: Namespace) -> None:
 
 def _detector(args: Namespace, table: Any, keywords: dict[str, Any]) -> Any:
     """The one in --model, or with --atypical one fitted on the table; otherwise None."""
+    from fasttraj.api.loading import load
     from fasttraj.atypical import AtypicalDetector
-    from fasttraj.loading import load
 
     if args.model is None and args.atypical:
         return AtypicalDetector(**flags.method_options(args)).fit(
@@ -83,7 +83,7 @@ def _detector(args: Namespace, table: Any, keywords: dict[str, Any]) -> Any:
 
 def _segmented(args: Namespace, table: Any, keywords: dict[str, Any]) -> tuple[Any, str]:
     """The table with segments, and their column."""
-    from fasttraj.segmentation import SEGMENT_ID, segment
+    from fasttraj.api.segmentation import SEGMENT_ID, segment
 
     if args.segment is None and SEGMENT_ID not in table.column_names:
         method = flags.method(args)

@@ -39,7 +39,7 @@ def search_keywords(args: Namespace) -> dict[str, Any]:
 
 def run(args: Namespace) -> None:
     from fasttraj.io import read, refuse_replacing_inputs
-    from fasttraj.tuning import Tuner, default_methods
+    from fasttraj.tuning.tuner import Tuner, default_methods
 
     if args.out:
         refuse_replacing_inputs(args.out, args.inputs)

@@ -2,8 +2,8 @@
 
 from fasttraj.io.lines import segment_lines
 from fasttraj.io.reading import read, scan
-from fasttraj.io.sources import input_files, is_text
-from fasttraj.io.survey import TypesChange
+from fasttraj.io.sources import input_files, is_text_file
+from fasttraj.io.text.column_types import TypesChange
 from fasttraj.io.writing import (
     check_outputs,
     open_writer,
@@ -16,7 +16,7 @@ __all__ = [
     "TypesChange",
     "check_outputs",
     "input_files",
-    "is_text",
+    "is_text_file",
     "open_writer",
     "read",
     "refuse_replacing_inputs",

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.io import wkb
+from fasttraj.io.formats import wkb
 from fasttraj.tables.arrays import floats, plain, to_numpy
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.frames import as_frame
@@ -30,7 +30,7 @@ def segment_lines(
     where it crosses the antimeridian. `write` turns the table into GeoParquet or GeoJSON.
     """
     from fasttraj.tables.encoding import encode  # these two load numba, which `read` does not need
-    from fasttraj.tables.tracks import Batch, Tracks
+    from fasttraj.tracks.tracks import Batch, Tracks
 
     tracks, table = Tracks(segmented, columns, threads), as_frame(summary).to_arrow()
     codes, numbers = encode(tracks.frame.column(segment), segment)

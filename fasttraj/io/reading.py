@@ -9,12 +9,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from fasttraj.errors import InputError
-from fasttraj.io.columnar import ARROW_FILE_MAGIC, arrow_part, parquet_part
-from fasttraj.io.geolife import geolife_parts
-from fasttraj.io.gpx import gpx_part
+from fasttraj.io.formats.columnar import ARROW_FILE_MAGIC, arrow_part, parquet_part
+from fasttraj.io.formats.geolife import geolife_parts
+from fasttraj.io.formats.gpx import gpx_part
 from fasttraj.io.parts import Part, aligned_names, conformed, shared_schema
 from fasttraj.io.sources import File, Inputs, blaming, format_of, named_files, opened, suffix_of
-from fasttraj.io.survey import text_parts
+from fasttraj.io.text.column_types import text_parts
 from fasttraj.io.unnamed import with_file_ids
 from fasttraj.tables.arrays import scalar
 from fasttraj.tables.columns import ColumnKeywords, checked_keywords

@@ -13,8 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from fasttraj.atomic import PathLike
-from fasttraj.errors import InputError
+from fasttraj.errors import FilePath, InputError
+from fasttraj.storage.atomic import PathLike
 
 Inputs = PathLike | Iterable[PathLike]
 File = Path | zipfile.Path
@@ -54,7 +54,7 @@ def format_of(file: File | PathLike) -> str | None:
     return FORMATS.get(suffix_of(file))
 
 
-def is_text(path: PathLike) -> bool:
+def is_text_file(path: PathLike) -> bool:
     """Whether the name is that of a delimited text file."""
     return format_of(path) == "text"
 
@@ -139,13 +139,15 @@ def blaming(file: File) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        named = str(error).startswith(f"{file}: ")
-        raise InputError(str(error) if named else f"{file}: {error}") from None
+        if str(file) in error.paths:
+            raise
+        raise InputError(FilePath(file), ": ", error) from None
     except (
         pa.ArrowException, OSError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error,
         RuntimeError,  # how zipfile refuses a password or a compression method
     ) as error:  # fmt: skip
         raise InputError(
-            f"{file}: it cannot be read ({str(error).strip()[:300]}). Check that it is whole, and "
-            "in the format that its name says."
+            FilePath(file),
+            f": it cannot be read ({str(error).strip()[:300]}). Check that it is whole, and "
+            "in the format that its name says.",
         ) from None

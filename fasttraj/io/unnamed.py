@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, advice
 from fasttraj.tables.arrays import floats, require_numbers, scalar, to_numpy
 from fasttraj.tables.columns import find_id, find_position, find_time
 from fasttraj.tables.frames import Frame
@@ -36,9 +36,9 @@ def with_file_ids(
             if "id" not in given and _looks_mixed(Frame(table), given):
                 raise InputError(
                     f"Found no id column, and in {name} the time jumps back or repeats at a "
-                    "distant position, as it does when tracks are mixed. Name the column that "
-                    f"tells them apart with id=, or give id={FILE_ID!r} if each file is one "
-                    "trajectory."
+                    "distant position, as it does when tracks are mixed. ",
+                    advice("Name the column that tells them apart with {id}, "),
+                    advice("or give {id} if each file is one trajectory.", id=FILE_ID),
                 )
             ids = pa.repeat(scalar(name), len(table))
             yield pa.Table.from_arrays([ids, *table.columns], schema=schema)
@@ -55,7 +55,7 @@ def _lacks_id(frame: Frame, given: Mapping[str, Any]) -> bool:
 
 
 def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
-    from fasttraj.tables.mixing import refuse_mixed_tracks  # it loads numba
+    from fasttraj.tracks.mixing import refuse_mixed_tracks  # it loads numba
 
     # Only the order of times and the ratios of distances matter here, not their units.
     given = {"time_unit": "s", **given}

@@ -11,12 +11,12 @@ from typing import Any, Unpack
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fasttraj.atomic import PathLike, atomic_path
 from fasttraj.errors import InputError
-from fasttraj.io import wkb
-from fasttraj.io.geojson import GeoJsonWriter
+from fasttraj.io.formats import wkb
+from fasttraj.io.formats.geojson import GeoJsonWriter
 from fasttraj.io.sources import Inputs, codec_of, format_of, input_files, suffix_of
-from fasttraj.io.text_out import TextWriter
+from fasttraj.io.text.writing import TextWriter
+from fasttraj.storage.atomic import PathLike, atomic_path
 from fasttraj.tables.arrays import floats, plain, require_numbers
 from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_position
 from fasttraj.tables.frames import Frame, as_frame

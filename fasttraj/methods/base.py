@@ -1,41 +1,79 @@
 """What a segmentation method is."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fasttraj.atomic import PathLike
 from fasttraj.methods.space import Scales, Space
-from fasttraj.model_file import Saved, write_model
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.gaps import check_max_gap
-from fasttraj.options import Duration, Options, flag, option
+from fasttraj.options import Duration, flag, option
+from fasttraj.storage.saveable import Saveable
+
+# Columns that mean the same whichever method gives them.
+BEHAVIOUR, CUT_STRENGTH, IS_STOP = "behaviour", "cut_strength", "is_stop"
+CHANGE_SCORE = "change_score"
+
+Arrays = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Cuts:
-    """A method's answer, with one value for each fix. All but `starts` may be left out."""
+    """A method's answer. Every array has one value for each fix.
+
+    The names of `per_segment` and `per_fix` become columns of the result, in which NaN and negative
+    whole numbers stand for null. A method gives the same names and types whatever the fixes.
+
+    Args:
+        starts: Whether a segment starts at the fix. One always starts at the start of a run.
+        per_segment: Columns that are read at each segment's first fix, and hold for all its rows.
+        per_fix: Columns whose value may differ from fix to fix.
+
+    Examples:
+        >>> import numpy as np
+        >>> fast = np.array([False, False, True, True])
+        >>> cuts = ft.Cuts(starts=np.diff(fast, prepend=False), per_segment={"is_fast": fast})
+    """
 
     starts: NDArray[np.bool_]
-    """Whether a segment starts here. The driver adds the start of each run."""
-    strength: NDArray[np.floating] | None = None
-    """How strong the change is; read only where the method starts a segment."""
-    score: NDArray[np.floating] | None = None
-    """The signal that the method cuts on; NaN where it has none."""
-    is_stop: NDArray[np.bool_] | None = None
-    """Read at the start of each segment."""
-    behaviour: NDArray[np.integer] | None = None
-    """Read at the start of each segment; -1 for none."""
+    per_segment: Arrays = field(default_factory=dict)
+    per_fix: Arrays = field(default_factory=dict)
+
+
+def scored_cuts(
+    fixes: Fixes,
+    starts: NDArray[np.bool_],
+    *,
+    strength: NDArray[np.floating],
+    score: NDArray[np.floating],
+) -> Cuts:
+    """Cuts with the details of a method that cuts on a signal. No change opens a run."""
+    strength = strength.copy()
+    strength[fixes.offsets[:-1]] = np.nan
+    return Cuts(starts, {CUT_STRENGTH: strength}, {CHANGE_SCORE: score})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Method(Options):
-    """Base of the segmentation methods: their options, and `cut`."""
+class Method(Saveable):
+    """Base of the segmentation methods. A subclass has a `name`, options, and `cut`.
 
-    name: ClassVar[str]
+    Args:
+        max_gap: Cut at steps longer than this. "auto" adapts to the track, and None never cuts.
+        repair: Whether to move spikes and stale fixes back onto the path first.
+
+    Examples:
+        >>> class EveryTenth(ft.Method):
+        ...     name = "every-tenth"
+        ...
+        ...     def cut(self, fixes, details):
+        ...         return ft.Cuts(starts=fixes.places() % 10 == 0)
+        >>> len(ft.summarize(ft.segment(synthetic.tracks(1, 30), EveryTenth())))
+        3
+    """
 
     max_gap: Duration | Literal["auto"] | None = option(
         "auto", check_max_gap, "Cut at steps longer than this; 'auto' adapts to the track."
@@ -43,7 +81,12 @@ class Method(Options):
     repair: bool = option(True, flag, "Move spikes and stale fixes back onto the path first.")
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
-        """Segment each run on its own. This is called from several threads, and with no runs."""
+        """Segment each run on its own. This is called from several threads, and with no runs.
+
+        Args:
+            fixes: Several runs, as flat arrays.
+            details: Whether the caller wants the columns that explain the cuts.
+        """
         raise NotImplementedError
 
     @classmethod
@@ -63,18 +106,15 @@ class Method(Options):
         """This method after learning from labelled tracks. `tune` passes training tracks only."""
         return self
 
+    @classmethod
+    def learns(cls) -> bool:
+        """Whether the method must be `trained` before it can cut."""
+        return cls.trained is not Method.trained
+
     def channel_columns(self) -> tuple[str, ...]:
         """The user's columns that `cut` wants in `Fixes.channels`."""
         return ()
 
-    def behaviour_names(self) -> pa.Array | None:
-        """What the numbers in `Cuts.behaviour` stand for, if they have names."""
-        return None
-
-    def save(self, path: PathLike) -> None:
-        """Write a file that `fasttraj.load` opens."""
-        write_model(Saved(self.name, self.options()), path)
-
-    @classmethod
-    def restore(cls, saved: Saved) -> Self:
-        return cls(**saved.options)
+    def categories(self) -> Mapping[str, pa.Array]:
+        """For each column of `Cuts` that holds codes, the values that the codes stand for."""
+        return {}

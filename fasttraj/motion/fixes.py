@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fasttraj.motion.faults import repair_faults
 from fasttraj.motion.steps import measure_steps, merge_ties
 from fasttraj.runtime.jit import scratch
-from fasttraj.tables.tracks import Batch
+from fasttraj.tracks.tracks import Batch
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Fixes:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def places(self) -> NDArray[np.int64]:
+        """Each fix's place in its run, from 0."""
+        return np.arange(len(self)) - self.offsets[:-1].repeat(np.diff(self.offsets))
 
 
 def make_fixes(

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, Row, advice
 from fasttraj.motion.ranks import select
 from fasttraj.options import NS_PER_SECOND, either, nanoseconds, positive_duration
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
-from fasttraj.tables.tracks import Batch
+from fasttraj.tracks.tracks import Batch
 
 check_max_gap = either(positive_duration, "auto", None)
 
@@ -82,7 +82,11 @@ def split_at_gaps(batch: Batch, max_gap: Any) -> NDArray[np.int64]:
         first, stop = batch.offsets[-1 - count :][:2]
         rows = batch.rows_of(np.array([first, stop - 1]))
         raise InputError(
-            f"A trajectory spans over 146 years, from row {rows[0]:,} to row {rows[1]:,}. "
-            "Check time_unit=, or set placeholder times to null."
+            "A trajectory spans over 146 years, from ",
+            Row(rows[0]),
+            " to ",
+            Row(rows[1]),
+            ". ",
+            advice("Check {time_unit}, or set placeholder times to null."),
         )
     return runs[: count + 1].copy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fasttraj.runtime.jit import Out, inline
+from fasttraj.runtime.jit import Out, inline, unsigned
 
 
 @inline
@@ -24,9 +24,9 @@ def select(values: Out[np.float64], count: int, rank: int) -> float:
         side = 1.0 if rank < below else -1.0
         if rank >= below:
             rank -= count - above
-        kept = np.uint64(0)
+        kept = unsigned(0)
         for i in range(count):
             value = values[i]
             values[kept] = value
-            kept += np.uint64(side * value < side * pivot)
+            kept += unsigned(side * value < side * pivot)
         count = below if side > 0 else above

@@ -6,8 +6,8 @@ import numpy as np
 
 from fasttraj.motion.geodesy import flat_step, is_flat_step, step
 from fasttraj.options import NS_PER_SECOND
-from fasttraj.runtime.jit import In, Out, inline, kernel
-from fasttraj.tables.ordering import comes_first
+from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, unsigned
+from fasttraj.tracks.ordering import comes_first
 
 
 @kernel
@@ -24,20 +24,19 @@ def merge_ties(
     offsets: Out[np.int64],
 ) -> None:
     """One fix for each distinct time, at the least of its positions, whatever their order."""
-    fix = np.uint64(0)
-    one = np.uint64(1)
+    fix = unsigned(0)
     for run in range(len(runs) - 1):
         offsets[run] = fix
         origin = ticks[runs[run]]
         previous = origin - 1
-        for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+        for i in range(unsigned(runs[run]), unsigned(runs[run + 1])):
             if ticks[i] != previous:
                 previous = ticks[i]
                 time[fix] = (previous - origin) * ns_per_tick
                 x[fix], y[fix], point[fix] = xs[i], ys[i], i
-                fix += one
-            elif comes_first(xs[i], ys[i], x[fix - one], y[fix - one]):
-                x[fix - one], y[fix - one] = xs[i], ys[i]
+                fix += ONE
+            elif comes_first(xs[i], ys[i], x[fix - ONE], y[fix - ONE]):
+                x[fix - ONE], y[fix - ONE] = xs[i], ys[i]
     offsets[len(runs) - 1] = fix
 
 

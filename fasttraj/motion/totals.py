@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.geodesy import distance
 from fasttraj.options import NS_PER_SECOND
-from fasttraj.runtime.jit import In, Out, kernel
-from fasttraj.tables.tracks import Batch
+from fasttraj.runtime.jit import ONE, In, Out, kernel, unsigned
+from fasttraj.tracks.tracks import Batch
 
 # Segments cut with a shorter `max_gap` than the automatic one show it: the steps between them are
 # longer than any inside, and at least this many times the mean.
@@ -71,8 +71,8 @@ def _add_up(
         longest = steps = inner_ns = 0
         for stretch in range(first, stop):
             elapsed, travelled, fastest = 0, 0.0, 0.0
-            for fix in range(np.uint64(edges[stretch] + 1), np.uint64(edges[stretch + 1])):
-                before = fix - np.uint64(1)
+            for fix in range(unsigned(edges[stretch] + 1), unsigned(edges[stretch + 1])):
+                before = fix - ONE
                 if time[fix] == 0:
                     gap_ns[stretch] += (ticks[point[fix]] - ticks[point[before]]) * ns_per_tick
                     gap_length[stretch] += distance(

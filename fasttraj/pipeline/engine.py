@@ -12,21 +12,21 @@ import pyarrow as pa
 
 from fasttraj.errors import InputError
 from fasttraj.pipeline.jobs import Answer, Job
-from fasttraj.pipeline.regroup import ComesBack, TooLong, whole_trajectories
+from fasttraj.pipeline.regroup import NotGrouped, TrajectoryTooLong, whole_trajectories
 from fasttraj.pipeline.source import PART_BYTES, PART_ROWS, Source
 from fasttraj.pipeline.spill import (
     ROW,
-    Shelf,
-    decoded,
-    encoded,
+    SlotFile,
+    add_by_row,
     in_row_order,
     numbered,
     partitioned,
     recorded,
     replayed,
     row_numbers,
-    shelve_by_row,
     spill_file,
+    with_dictionaries,
+    without_dictionaries,
 )
 
 Result = TypeVar("Result")
@@ -50,7 +50,7 @@ class Engine:
         The input is taken to be grouped until a row shows otherwise. `consume` then gets an
         exception, and is called again from the start.
         """
-        with suppress(ComesBack, TooLong), closing(self._in_order(job)) as answers:
+        with suppress(NotGrouped, TrajectoryTooLong), closing(self._in_order(job)) as answers:
             return consume(answers)
         with closing(self._spilled(job)) as answers:
             return consume(answers)
@@ -77,8 +77,8 @@ class Engine:
         needed, blank = job.needed(empty), job(empty)
         total = done = 0
         with ExitStack() as stack:
-            new_columns = Shelf(stack.enter_context(spill_file(self.folder)))
-            rows = Shelf(stack.enter_context(spill_file(self.folder)))
+            new_columns = SlotFile(stack.enter_context(spill_file(self.folder)))
+            rows = SlotFile(stack.enter_context(spill_file(self.folder)))
             parts, parts_again = self._counted(self.source.parts()), self.source.parts()
             if blank.points is not None and self.source.has_text:  # parsing twice is slower
                 copy = stack.enter_context(spill_file(self.folder))
@@ -90,7 +90,7 @@ class Engine:
                 for part in parts:
                     numbers = np.arange(total, total + len(part))
                     total += len(part)
-                    yield numbered(decoded(part.select(needed), needed), numbers)
+                    yield numbered(without_dictionaries(part.select(needed), needed), numbers)
 
             whole = partitioned(
                 slim_parts(), job.columns.id, self.folder, PART_ROWS, self.max_points
@@ -99,16 +99,16 @@ class Engine:
                 numbers = row_numbers(part)
                 answer = job.on_rows(part.drop_columns(ROW), numbers.item)
                 if answer.points is not None:
-                    shelve_by_row(new_columns, answer.points.drop_columns(needed), numbers, total)
+                    add_by_row(new_columns, answer.points.drop_columns(needed), numbers, total)
                 if answer.rows:
-                    shelve_by_row(rows, answer.rows, numbers[answer.first_rows], total)
+                    add_by_row(rows, answer.rows, numbers[answer.first_rows], total)
                 done += len(part)
                 self.progress(done, total)
                 yield replace(answer, points=None, rows=None)
 
             if blank.rows is not None:
                 for table in in_row_order(rows, PART_ROWS, PART_BYTES):
-                    yield Answer(rows=encoded(table, blank.rows.schema))
+                    yield Answer(rows=with_dictionaries(table, blank.rows.schema))
             if blank.points is not None:
                 results = in_row_order(new_columns, PART_ROWS, PART_BYTES)
                 for table in _side_by_side(self._counted(parts_again, total), results):

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 import pyarrow as pa
 
 from fasttraj import io
-from fasttraj.atomic import PathLike, atomic_path
-from fasttraj.errors import InputError
-from fasttraj.methods import DEFAULT, Method, as_method
+from fasttraj.api.segmentation import SEGMENT_ID
+from fasttraj.errors import InputError, advice
+from fasttraj.methods.base import Method
+from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.options import names
 from fasttraj.pipeline.engine import Engine, Progress
 from fasttraj.pipeline.jobs import Answer, Job, Segment, SegmentAndSummarize
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points
 from fasttraj.pipeline.source import Source
-from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.storage.atomic import PathLike, atomic_path
 from fasttraj.tables.columns import ColumnKeywords, Columns
-from fasttraj.tables.tally import Tally
+from fasttraj.tracks.row_counts import RowCounts
 
 if TYPE_CHECKING:
     from fasttraj.atypical import AtypicalDetector
@@ -32,7 +33,7 @@ class Report:
     """The columns that a job used, its unusable rows, and its trajectories with a usable one."""
 
     columns: Columns
-    tally: Tally
+    tally: RowCounts
     trajectories: int
 
 
@@ -69,7 +70,9 @@ def segment_files(
     """
     method, keep = as_method(method), names("keep", keep)
     if keep and not summary:
-        raise InputError("keep= names columns for the summary. Name a file for it with summary=.")
+        raise InputError(
+            advice("{keep} names columns for the summary. Name a file for it with {summary}.")
+        )
     io.check_outputs([path, summary], inputs)
     settings = _settings(path, temp_dir, max_points, progress)
 
@@ -81,7 +84,7 @@ def segment_files(
             job = SegmentAndSummarize(*arguments, keep, lines)
         return SegmentReport(source.columns, *_write(Engine(source, *settings), job, path, summary))
 
-    return _on_source(run, inputs, columns, verbatim=io.is_text(path), needs_time=True)
+    return _on_source(run, inputs, columns, verbatim=io.is_text_file(path), needs_time=True)
 
 
 def classify_files(
@@ -128,7 +131,9 @@ def _settings(
     # Not the system's temporary folder, which is often small or held in memory.
     folder = Path(temp_dir).expanduser() if temp_dir else Path(path).expanduser().resolve().parent
     if not folder.is_dir():
-        raise InputError(f"There is no folder {folder} for temporary files. Check temp_dir=.")
+        raise InputError(
+            f"There is no folder {folder} for temporary files. ", advice("Check {temp_dir}.")
+        )
     return (
         folder,
         check_max_points("max_points", max_points),
@@ -138,11 +143,11 @@ def _settings(
 
 def _write(
     engine: Engine, job: Job, points_path: PathLike | None, rows_path: PathLike | None
-) -> tuple[Tally, int, int]:
+) -> tuple[RowCounts, int, int]:
     blank, own = job(engine.source.empty), engine.source.schema  # mistakes in the call show here
 
-    def write(answers: Iterator[Answer]) -> tuple[Tally, int, int]:
-        tally, trajectories, found, rows = Tally(), 0, 0, None
+    def write(answers: Iterator[Answer]) -> tuple[RowCounts, int, int]:
+        row_counts, trajectories, found, rows = RowCounts(), 0, 0, None
         with ExitStack() as stack:
             # The rows are finished first and named last, so neither file appears without the other.
             if rows_path:
@@ -151,7 +156,7 @@ def _write(
                 schema = pa.schema([*own, *list(blank.table.schema)[len(own) :]], own.metadata)
                 points = stack.enter_context(io.open_writer(points_path, schema, **job.keywords))
             for answer in answers:
-                tally += answer.tally
+                row_counts += answer.row_counts
                 trajectories += answer.trajectories
                 found += answer.found
                 if answer.points:
@@ -164,7 +169,7 @@ def _write(
                     rows.write(answer.rows)
             if rows_path and rows is None:
                 io.write(blank.rows, draft)
-            tally.report(job.columns)
-        return tally, trajectories, found
+            row_counts.report(job.columns)
+        return row_counts, trajectories, found
 
     return engine.run(job, write)

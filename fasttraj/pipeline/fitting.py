@@ -13,8 +13,8 @@ from fasttraj.pipeline.engine import Engine
 from fasttraj.pipeline.jobs import Answer, Classify
 from fasttraj.runtime.threads import thread_count
 from fasttraj.tables.arrays import plain
-from fasttraj.tables.tally import Tally
-from fasttraj.tables.tracks import Batch, Tracks
+from fasttraj.tracks.row_counts import RowCounts
+from fasttraj.tracks.tracks import Batch, Tracks
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,7 @@ class _Visit(Classify):
     def __call__(self, part: pa.Table) -> Answer:
         tracks = self.tracks(part)
         self.visit(tracks)
-        return Answer(tally=tracks.tally)
+        return Answer(row_counts=tracks.row_counts)
 
 
 class _TracksInParts(Tracks):
@@ -66,14 +66,14 @@ class _TracksInParts(Tracks):
             if tracks.ids is not None:
                 ids.append(plain(tracks.ids).combine_chunks())
 
-        def from_the_start(answers: Iterator[Answer]) -> Tally:
+        def from_the_start(answers: Iterator[Answer]) -> RowCounts:
             results.clear()
             ids.clear()
-            return sum((answer.tally for answer in answers), Tally())
+            return sum((answer.row_counts for answer in answers), RowCounts())
 
-        self.tally = self._engine.run(_Visit(**vars(self._job), visit=visit), from_the_start)
+        self.row_counts = self._engine.run(_Visit(**vars(self._job), visit=visit), from_the_start)
         self.ids = pa.chunked_array(ids) if ids else None
         return results
 
     def report(self) -> None:
-        self.tally.check(self.columns)  # the pass that judges gives the warning
+        self.row_counts.check(self.columns)  # the pass that judges gives the warning

@@ -1,7 +1,6 @@
 """The work on one part of an input, which is the same for files, streams and Spark."""
 
 import copy
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -10,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fasttraj.api.segmentation import SEGMENT_DETAILS, segment_columns
+from fasttraj.api.summary import summary_table
 from fasttraj.errors import InputError
-from fasttraj.methods import Method
-from fasttraj.segmentation import SEGMENT_DETAILS, segment_columns
-from fasttraj.summary import summary_table
+from fasttraj.methods.base import Method
 from fasttraj.tables.arrays import to_numpy
 from fasttraj.tables.columns import Columns
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.tally import Tally
-from fasttraj.tables.tracks import Tracks
+from fasttraj.tracks.row_counts import RowCounts
+from fasttraj.tracks.tracks import Tracks
 
 if TYPE_CHECKING:
     from fasttraj.atypical import AtypicalDetector
@@ -34,7 +33,7 @@ class Answer:
     """Rows about each trajectory, in order of first appearance."""
     first_rows: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     """For each of `rows`, where its trajectory first appears in the part."""
-    tally: Tally = Tally()
+    row_counts: RowCounts = RowCounts()
     trajectories: int = 0
     """Those with a usable point."""
     found: int = 0
@@ -80,12 +79,7 @@ class Job:
         try:
             return self(part)
         except InputError as error:
-
-            def renumber(match: re.Match[str]) -> str:
-                row = int(match[0].replace(",", ""))
-                return f"{row_in_input(row):,}" if row < len(part) else match[0]
-
-            raise InputError(re.sub(r"(?<= row )\d+(,\d{3})*", renumber, str(error))) from None
+            raise error.renumbered(row_in_input) from None
 
     def over(self, parts: Iterable[pa.Table]) -> Iterator[Answer]:
         """The answers for consecutive parts."""
@@ -116,7 +110,7 @@ class Segment(Job):
             points,
             self.summary(tracks, points),
             groups.first_rows().repeat(counts),
-            tracks.tally,
+            tracks.row_counts,
             int(np.count_nonzero(counts)),
             int(counts.sum()),
         )
@@ -156,7 +150,7 @@ class Summarize(Job):
     def __call__(self, part: pa.Table) -> Answer:
         tracks = Tracks(part, self.keywords, self.threads)
         rows = summary_table(tracks, segment=self.segment, keep=self.keep, max_gap=self.max_gap)
-        return Answer(rows=rows, tally=tracks.tally)
+        return Answer(rows=rows, row_counts=tracks.row_counts)
 
 
 @dataclass(frozen=True)
@@ -173,4 +167,4 @@ class Classify(Job):
         rows = self.detector.verdicts(tracks)
         atypical = to_numpy(rows["atypical"], pa.int8(), -1)
         judged, flagged = (int(np.count_nonzero(atypical >= level)) for level in (0, 1))
-        return Answer(None, rows, tracks.groups.first_rows(), tracks.tally, judged, flagged)
+        return Answer(None, rows, tracks.groups.first_rows(), tracks.row_counts, judged, flagged)

@@ -6,31 +6,31 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, Row, advice
 from fasttraj.options import whole
 from fasttraj.pipeline.ids import SeenIds, hash_ids
 from fasttraj.tables.arrays import take
 from fasttraj.tables.encoding import changes
-from fasttraj.tables.tracks import MAX_TRACK_POINTS
+from fasttraj.tracks.tracks import MAX_TRACK_POINTS
 
 MAX_POINTS = 20_000_000
 """The longest trajectory that a job holds in memory, unless the caller allows more."""
 check_max_points = whole(1, MAX_TRACK_POINTS)
 
 
-class ComesBack(InputError):
+class NotGrouped(InputError):
     """The rows are not grouped by trajectory."""
 
 
-class TooLong(InputError):
+class TrajectoryTooLong(InputError):
     """A trajectory has more points than the job may hold."""
 
 
-def too_long(table: pa.Table, id: str | None, row: int, max_points: int) -> TooLong:
+def too_long(table: pa.Table, id: str | None, row: int, max_points: int) -> TrajectoryTooLong:
     which = "The input, one trajectory," if id is None else f"Trajectory {table[id][row]}"
-    return TooLong(
-        f"{which} has over {max_points:,} points, and a trajectory must fit in memory whole. "
-        "Give its pieces ids of their own, or raise max_points= if there is room."
+    return TrajectoryTooLong(
+        f"{which} has over {max_points:,} points, and a trajectory must fit in memory whole. ",
+        advice("Give its pieces ids of their own, or raise {max_points} if there is room."),
     )
 
 
@@ -74,9 +74,11 @@ def whole_trajectories(
 
         if len(starts) and (repeat := seen.add(hashes)) is not None:
             row = int(starts[repeat])
-            raise ComesBack(
-                f"Trajectory {table[id][row]} comes back at row {rows_before + row:,}, after it "
-                f"has ended. Sort the stream by {id!r}; tables and files may be in any order."
+            raise NotGrouped(
+                f"Trajectory {table[id][row]} comes back at ",
+                Row(rows_before + row),
+                f", after it has ended. Sort the stream by {id!r}; tables and files may be in "
+                "any order.",
             )
         edges = np.append(starts, len(table))
         if held and held_rows + edges[0] > max_points:

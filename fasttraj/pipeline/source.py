@@ -41,7 +41,7 @@ class Source:
         self._scan = functools.partial(
             io.scan, inputs, verbatim=verbatim, provisional=provisional, **given
         )
-        self.has_text = any(map(io.is_text, io.input_files(inputs)))
+        self.has_text = any(map(io.is_text_file, io.input_files(inputs)))
         reader = self._scan()
         self.schema = self._schema_for_work = reader.schema
         self._rest: Iterator[pa.Table] | None = gathered(reader, PART_ROWS, PART_BYTES)

@@ -25,7 +25,7 @@ SLOTS = 256  # one for each value of a byte of the hash
 ROW = "fasttraj:row"
 
 
-class Shelf:
+class SlotFile:
     """Rows in numbered slots of one Arrow IPC file: all are added, and then they are read."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -105,7 +105,7 @@ def row_numbers(table: pa.Table) -> NDArray[np.int64]:
     return to_numpy(table[ROW], pa.int64(), -1)
 
 
-def decoded(table: pa.Table, names: Iterable[str]) -> pa.Table:
+def without_dictionaries(table: pa.Table, names: Iterable[str]) -> pa.Table:
     """An IPC file takes only one dictionary for a column, and the input's may keep changing."""
     for name in set(names) & set(table.column_names):
         position, column = table.column_names.index(name), plain(table[name])
@@ -113,8 +113,8 @@ def decoded(table: pa.Table, names: Iterable[str]) -> pa.Table:
     return table
 
 
-def encoded(table: pa.Table, like: pa.Schema) -> pa.Table:
-    """The reverse of `decoded`."""
+def with_dictionaries(table: pa.Table, like: pa.Schema) -> pa.Table:
+    """The reverse of `without_dictionaries`."""
     for position, field in enumerate(like):
         if pa.types.is_dictionary(field.type) or field.type == pa.string_view():
             table = table.set_column(position, field, table[position].cast(field.type))
@@ -135,19 +135,19 @@ def partitioned(
     """
     part_rows = min(part_rows, max(1, max_points // 2))
     with spill_file(folder) as file:
-        shelf = Shelf(file)
+        slot_file = SlotFile(file)
         for table in tables:
-            shelf.add(table, (_hashes(table, id) >> np.uint64(56 - 8 * depth)).astype(np.uint8))
-        for span in shelf.spans(part_rows):
-            size = shelf.sizes[slice(*span)].sum()
+            slot_file.add(table, (_hashes(table, id) >> np.uint64(56 - 8 * depth)).astype(np.uint8))
+        for span in slot_file.spans(part_rows):
+            size = slot_file.sizes[slice(*span)].sum()
             if size > min(2 * part_rows, max_points):
-                again = gathered(shelf.read(*span), part_rows)
-                if not _is_one_trajectory(shelf.read(*span), id):
+                again = gathered(slot_file.read(*span), part_rows)
+                if not _is_one_trajectory(slot_file.read(*span), id):
                     yield from partitioned(again, id, folder, part_rows, max_points, depth + 1)
                     continue
                 if size > max_points:
                     raise too_long(next(again), id, 0, max_points)
-            yield pa.Table.from_batches(shelf.read(*span)).combine_chunks()
+            yield pa.Table.from_batches(slot_file.read(*span)).combine_chunks()
 
 
 def _hashes(table: pa.Table, id: str | None) -> Hashes:
@@ -168,16 +168,18 @@ def _is_one_trajectory(pieces: Iterable[pa.RecordBatch], id: str | None) -> bool
     return True
 
 
-def shelve_by_row(shelf: Shelf, table: pa.Table, rows: NDArray[np.int64], total: int) -> None:
+def add_by_row(slot_file: SlotFile, table: pa.Table, rows: NDArray[np.int64], total: int) -> None:
     """Add results under the input rows that they belong to, of which there are `total`."""
-    shelf.add(numbered(table, rows), (rows // -(-total // SLOTS)).astype(np.uint8))
+    slot_file.add(numbered(table, rows), (rows // -(-total // SLOTS)).astype(np.uint8))
 
 
-def in_row_order(shelf: Shelf, rows: int, size: int) -> Iterator[pa.Table]:
-    """What `shelve_by_row` added. Results under one row keep their order."""
-    rows_in_size = size * int(shelf.sizes.sum()) // max(1, shelf.nbytes)  # lines make wide rows
-    for span in shelf.spans(max(1, min(rows, rows_in_size))):
-        table = pa.Table.from_batches(shelf.read(*span))
+def in_row_order(slot_file: SlotFile, rows: int, size: int) -> Iterator[pa.Table]:
+    """What `add_by_row` added. Results under one row keep their order."""
+    rows_in_size = (
+        size * int(slot_file.sizes.sum()) // max(1, slot_file.nbytes)
+    )  # lines make wide rows
+    for span in slot_file.spans(max(1, min(rows, rows_in_size))):
+        table = pa.Table.from_batches(slot_file.read(*span))
         yield table.drop_columns(ROW).take(from_numpy(_order(row_numbers(table))))
 
 

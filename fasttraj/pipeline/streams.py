@@ -6,14 +6,15 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
+from fasttraj.api.segmentation import SEGMENT_ID
 from fasttraj.errors import InputError
-from fasttraj.methods import DEFAULT, Method, as_method
+from fasttraj.methods.base import Method
+from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.pipeline.jobs import Segment
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
-from fasttraj.segmentation import SEGMENT_ID
 from fasttraj.tables.columns import ColumnKeywords, find_columns
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.tally import Tally
+from fasttraj.tracks.row_counts import RowCounts
 
 
 def segment_batches(
@@ -39,11 +40,11 @@ def segment_batches(
     job = Segment(found, columns, threads, as_method(method), output, details)
 
     def segmented() -> Iterator[pa.RecordBatch]:
-        tally = Tally()
+        row_counts = RowCounts()
         for answer in job.over(whole_trajectories(tables, found.id, max_points)):
-            tally += answer.tally
+            row_counts += answer.row_counts
             yield from answer.table.to_batches()
-        tally.report(found)
+        row_counts.report(found)
 
     return pa.RecordBatchReader.from_batches(job(empty).table.schema, segmented())
 

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
-from fasttraj.atomic import PathLike, atomic_path
 from fasttraj.errors import InputError
 from fasttraj.plot.lines import Floats
+from fasttraj.storage.atomic import PathLike, atomic_path
 
 FORMATS = (".png", ".svg", ".pdf")
 AS_WRITTEN: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, advice
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.tables.arrays import plain, take
 from fasttraj.tables.encoding import encode
-from fasttraj.tables.tracks import Batch, Tracks, concatenated
+from fasttraj.tracks.tracks import Batch, Tracks, concatenated
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -103,12 +103,13 @@ class Segmented:
         frame = tracks.frame
         if segment not in frame.names:
             raise InputError(
-                f"There is no column {segment!r}. Segment the points first, or give segment=."
+                f"There is no column {segment!r}. ",
+                advice("Segment the points first, or give {segment}."),
             )
         self._segments = encode(frame.column(segment), segment)[0]
         self.legend: list[tuple[str, str]] = []
         lines = Lines(**concatenated(tracks.map(self._batch_lines, order_ties=True)))
-        tracks.tally.check(tracks.columns)
+        tracks.row_counts.check(tracks.columns)
         if trajectory is not None:
             lines = lines[lines.track == find_track(tracks, trajectory)]
         if not len(lines.x):

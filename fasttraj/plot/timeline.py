@@ -8,6 +8,8 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from fasttraj.api.features import features
+from fasttraj.api.segmentation import SEGMENT_ID
 from fasttraj.plot.drawing import (
     AS_WRITTEN,
     Picture,
@@ -19,11 +21,9 @@ from fasttraj.plot.drawing import (
     tidy,
 )
 from fasttraj.plot.lines import Floats, Lines, Segmented, broken, texts
-from fasttraj.point_features import features
-from fasttraj.segmentation import SEGMENT_ID
 from fasttraj.tables.arrays import floats, from_numpy, take
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tables.tracks import Tracks
+from fasttraj.tracks.tracks import Tracks
 
 _UNITS = {"days": 86400.0, "hours": 3600.0, "minutes": 60.0, "seconds": 0.0}
 # Lines that cross the map more often than this take long to draw and show less than their points.

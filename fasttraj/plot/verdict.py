@@ -13,7 +13,7 @@ from fasttraj.plot.drawing import AS_WRITTEN, Picture, add_legend, as_map, draw,
 from fasttraj.plot.lines import GREY, PALETTE, Floats, find_track, side_by_side, texts
 from fasttraj.tables.arrays import floats
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tables.tracks import Batch, Tracks
+from fasttraj.tracks.tracks import Batch, Tracks
 
 _MOST_TYPICAL = 2000
 _BLUE, _GREEN, _RED = PALETTE[0], PALETTE[2], PALETTE[3]
@@ -35,7 +35,7 @@ def atypical(
         raise InputError(f"Expected a fitted AtypicalDetector, not a {type(detector).__name__}.")
     tracks = ordered_tracks(points, columns)
     verdicts = detector.verdicts(tracks)
-    tracks.tally.check(tracks.columns)
+    tracks.row_counts.check(tracks.columns)
     distances = np.nan_to_num(floats(verdicts["distance"]), nan=-1)
     ranked = np.argsort(-distances) if trajectory is None else [find_track(tracks, trajectory)]
     if not len(ranked) or distances[ranked[0]] < 0:

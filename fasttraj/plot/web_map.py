@@ -4,9 +4,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fasttraj.atomic import PathLike, atomic_path
+from fasttraj.api.segmentation import SEGMENT_ID
 from fasttraj.plot.lines import Floats, Lines, Segmented, broken, texts
-from fasttraj.segmentation import SEGMENT_ID
+from fasttraj.storage.atomic import PathLike, atomic_path
 from fasttraj.tables.columns import ColumnKeywords
 
 _MERCATOR_RADIUS_M = 6_378_137.0

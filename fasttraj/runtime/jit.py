@@ -33,6 +33,11 @@ Out2d = Annotated[np.ndarray[Any, np.dtype[Scalar]], (2, False)]
 _FLAGS = {"error_model": "numpy", "_nrt": False}
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
+# numba checks every signed index for being negative, which stops a loop from vectorising. An
+# unsigned one needs no check. Mixing the two kinds in a sum gives a float, so add `ONE`, not 1.
+unsigned = np.uint64
+ONE = unsigned(1)
+
 _POOLED_BYTES = 1 << 17
 
 KERNELS: list["Kernel"] = []

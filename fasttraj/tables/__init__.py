@@ -1,1 +1,1 @@
-"""From the caller's table to grouped, ordered arrays, and back."""
+"""One face for any table: its columns, times and geometry as Arrow arrays."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttraj.errors import InputError, unknown
+from fasttraj.errors import InputError, Keyword, advice, unknown
 from fasttraj.options import Duration
 from fasttraj.tables.arrays import floats, head, is_text, matches, plain, require_numbers
 from fasttraj.tables.dates import EVIDENT, is_time_of_day
@@ -80,22 +80,22 @@ def find_columns(
     if time is None and "time" not in given and (needs_time or "time_unit" in given):
         time = next((name for name in frame.names if spelling(name) in ("frame", "frameid")), None)
     if time is None and needs_time:
-        raise _missing(frame, "time column", "time=")
+        raise _missing(frame, "time column", "Name it with {time}.")
     date = find_date(frame, time, given) if time else None
     order = given.get("date_order") or (None if values_seen else EVIDENT)
     id = find_id(frame, given, values_seen)
     return Columns(id, time, x, y, geographic, date, given.get("time_unit"), order)
 
 
-def _missing(frame: Frame, what: str, keywords: str) -> InputError:
+def _missing(frame: Frame, what: str, mend: str) -> InputError:
     if frame.names and all(name.isdigit() for name in frame.names):
         return InputError(
             f"Found no {what}, as there is no header: the columns go by their numbers, "
-            f"{frame.names[0]} to {frame.names[-1]}. Give those to id=, time=, and either lon= and "
-            "lat= or x= and y=."
+            f"{frame.names[0]} to {frame.names[-1]}. ",
+            advice("Give those to {id}, {time}, and either {lon} and {lat} or {x} and {y}."),
         )
     names = ", ".join(frame.names)[:1000]
-    return InputError(f"Found no {what} among the columns: {names}. Use {keywords}.")
+    return InputError(f"Found no {what} among the columns: {names}. ", advice(mend))
 
 
 def _only(
@@ -109,7 +109,9 @@ def _only(
         if not (len(frame) and alike(frame.column(names[0]), frame.column(other))):
             raise InputError(
                 f"Columns {' and '.join(map(repr, names))} could each be the {role}. "
-                f"Choose one with {role}=."
+                "Choose one with ",
+                Keyword(role),
+                ".",
             )
     return names[0] if names else None
 
@@ -120,7 +122,9 @@ def find_position(
     """The two columns, and whether they are degrees."""
     degrees, planar = given.get("lon") or given.get("lat"), given.get("x") or given.get("y")
     if degrees and planar:
-        raise InputError("Give either lon= and lat= (degrees) or x= and y= (planar), not both.")
+        raise InputError(
+            advice("Give either {lon} and {lat} (degrees) or {x} and {y} (planar), not both.")
+        )
 
     def pair(*roles: str) -> list[str]:
         found = [[given[r]] if given.get(r) else usual_names(frame.names, r) for r in roles]
@@ -139,11 +143,11 @@ def find_position(
         x, y = names
         if not planar and (not values_seen or (len(frame) and _fit_degrees(frame, x, y))):
             raise InputError(
-                f"Columns {x!r} and {y!r} could be degrees or planar units. Say which: "
-                f"lon={x!r} and lat={y!r}, or x={x!r} and y={y!r}."
+                f"Columns {x!r} and {y!r} could be degrees or planar units. ",
+                advice("Say which: {lon} and {lat}, or {x} and {y}.", lon=x, lat=y, x=x, y=y),
             )
         return x, y, False
-    raise _missing(frame, "coordinates", "lon= and lat=, or x= and y=, to name them")
+    raise _missing(frame, "coordinates", "Name them with {lon} and {lat}, or {x} and {y}.")
 
 
 def _fit_degrees(frame: Frame, x: str, y: str) -> bool:
@@ -166,8 +170,9 @@ def find_time(frame: Frame, given: Mapping[str, Any]) -> str | None:
         for name in frame.names:
             if frame.names.count(name) == 1 and is_time_of_day(frame.column(name)):
                 raise InputError(
-                    f"Column {time!r} holds only dates. If {name!r} is the time of day, give "
-                    f"time={name!r}; if not, give time={time!r}."
+                    f"Column {time!r} holds only dates. If {name!r} is the time of day, ",
+                    advice("give {time}; ", time=name),
+                    advice("if not, give {time}.", time=time),
                 )
     return time
 
@@ -207,7 +212,9 @@ def _numbers_rows(frame: Frame, name: str, ask: bool) -> bool:
         return False
     raise InputError(
         f"Column {name!r} differs in nearly every row, so it may identify points, not "
-        f"trajectories. Give id={name!r} to use it, another column, or id=None for one trajectory."
+        "trajectories. ",
+        advice("Give {id} to use it, ", id=name),
+        advice("another column, or {id} for one trajectory.", id=None),
     )
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError, unknown
+from fasttraj.errors import InputError, Keyword, advice, joined, unknown
 from fasttraj.tables.arrays import (
     floats,
     from_numpy,
@@ -77,20 +77,24 @@ class TimeForm:
             raise InputError(
                 f"Column {name!r} mixes day-first and month-first dates. Write them all one way."
             )
-        choices = " or ".join(f"date_order={each!r}" for each in sorted(self.orders))
+        choices = joined(" or ", (Keyword("date_order", each) for each in sorted(self.orders)))
         if order == EVIDENT:
             if self.doubtful or len(self.orders) < len(ORDERS):
                 raise InputError(
                     f"The order of day and month in column {name!r} cannot be settled from one "
-                    f"part of the input. Give {choices}."
+                    f"part of the input. Give ",
+                    choices,
+                    ".",
                 )
             order = None
         if order is not None and order not in self.orders:
-            raise InputError(f"Column {name!r} has dates that are not {order}. Give {choices}.")
+            raise InputError(f"Column {name!r} has dates that are not {order}. Give ", choices, ".")
         if order is None and self.doubtful and len(self.orders) > 1:
             raise InputError(
                 f"The dates in column {name!r}, such as {self.doubtful!r}, do not show which part "
-                f"is the day and which the month. Give {choices}."
+                f"is the day and which the month. Give ",
+                choices,
+                ".",
             )
         zone = "UTC" if True in self.zoned else None
         return order or min(self.orders), pa.timestamp(self.unit, zone)
@@ -106,8 +110,11 @@ def _require_one_zoning(zoned: frozenset[bool], name: str) -> None:
 
 def _not_a_time(name: str, value: str) -> InputError:
     return InputError(
-        f"Column {name!r} has {value[:60]!r}, which is not a known way to write a time. Write "
-        "times like 2024-03-31 14:05:00, with any zone as an offset, or name another with time=."
+        f"Column {name!r} has {value[:60]!r}, which is not a known way to write a time. ",
+        advice(
+            "Write times like 2024-03-31 14:05:00, with any zone as an offset, or name another "
+            "with {time}."
+        ),
     )
 
 
@@ -254,5 +261,7 @@ def time_of_day(column: pa.ChunkedArray, name: str) -> tuple[pa.ChunkedArray, bo
         since_midnight = pa.chunked_array([from_numpy(nanoseconds).cast(pa.duration("ns"))])
         return null_where(since_midnight, pc.is_null(text)), True in zoned
     elif not (pa.types.is_duration(column.type) or pa.types.is_null(column.type)):
-        raise InputError(f"Column {name!r} holds {column.type}, not times of day. Leave out date=.")
+        raise InputError(
+            f"Column {name!r} holds {column.type}, not times of day. ", advice("Leave out {date}.")
+        )
     return column.cast(pa.duration("ns")), False

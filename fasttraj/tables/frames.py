@@ -6,17 +6,17 @@ Only the columns that are asked for are converted, and results go back in the ca
 import functools
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fasttraj.errors import InputError, unknown
+from fasttraj.errors import InputError, Part, unknown
 from fasttraj.tables.arrays import booleans, chunked, from_numpy, nan_as_null, to_numpy, without_nan
 from fasttraj.tables.geometry import Coordinates, Crs, Geometry, decode_points, find_geometry
 from fasttraj.tables.names import usual_names
-from fasttraj.tables.notation import decoded
+from fasttraj.tables.notation import typed_values
 
 
 class Frame:
@@ -55,10 +55,12 @@ class Frame:
     def to_arrow(self) -> pa.Table:
         return self.table
 
-    def require_free(self, names: Iterable[str], mend: str = "Rename or drop it") -> None:
+    def require_free(
+        self, names: Iterable[str], mend: Sequence[Part] = "Rename or drop it"
+    ) -> None:
         for name in names:
             if name in self.names:
-                raise InputError(f"The input already has a column {name!r}. {mend}.")
+                raise InputError(f"The input already has a column {name!r}. ", mend, ".")
 
     def with_columns(self, columns: dict[str, pa.Array]) -> Any:
         """The caller's table with new columns after its own."""
@@ -75,7 +77,7 @@ class Frame:
         return self.table.schema.names
 
     def _column(self, position: int) -> pa.ChunkedArray:
-        return decoded(self.table.column(position), self.table.schema.field(position))
+        return typed_values(self.table.column(position), self.table.schema.field(position))
 
     def _points(self, name: str) -> Coordinates:
         return decode_points(self.column(name), name)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, advice
 from fasttraj.tables.arrays import floats, is_text, matches, plain, require_numbers, value_bytes
 
 Coordinates = tuple[NDArray[np.float64], NDArray[np.float64]]
@@ -145,8 +145,11 @@ def decode_points(column: pa.ChunkedArray, name: str) -> Coordinates:
 
 def _not_points(name: str) -> InputError:
     return InputError(
-        f"Column {name!r} holds something other than points. Give a row for each point, or name "
-        "the coordinates with lon= and lat=, or x= and y=."
+        f"Column {name!r} holds something other than points. ",
+        advice(
+            "Give a row for each point, or name the coordinates with {lon} and {lat}, or {x} and "
+            "{y}."
+        ),
     )
 
 

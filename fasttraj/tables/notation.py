@@ -83,7 +83,7 @@ def read_as(text: pa.ChunkedArray, notation: str, name: str) -> pa.ChunkedArray:
     return WrittenTimes(text, name).read(notation.split()[1], kind)
 
 
-def decoded(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
+def typed_values(column: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
     """The column itself, or its values if it is kept as written."""
     notation = (field.metadata or {}).get(NOTATION_KEY)
     if notation and is_text(column.type):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, advice
 from fasttraj.options import NS_PER_SECOND, positive_duration
 from fasttraj.tables.arrays import (
     floats,
@@ -65,8 +65,8 @@ def find_date(frame: Frame, time: str, given: Mapping[str, Any]) -> str | None:
 def _unit_seconds(name: str, given: Mapping[str, Any]) -> float:
     if given.get("time_unit") is None:
         raise InputError(
-            f"Column {name!r} holds numbers, whose unit is unknown. Give time_unit=: 's', "
-            "'ms', 'us', 'ns', or the seconds per frame."
+            f"Column {name!r} holds numbers, whose unit is unknown. ",
+            advice("Give {time_unit}: 's', 'ms', 'us', 'ns', or the seconds per frame."),
         )
     return positive_duration("time_unit", given["time_unit"])
 
@@ -74,14 +74,17 @@ def _unit_seconds(name: str, given: Mapping[str, Any]) -> float:
 def _timestamps(column: pa.ChunkedArray, name: str, given: Mapping[str, Any]) -> pa.ChunkedArray:
     if is_time_of_day(column):
         raise InputError(
-            f"Column {name!r} holds only the time of day. Name the column of dates with date=."
+            f"Column {name!r} holds only the time of day. ",
+            advice("Name the column of dates with {date}."),
         )
     if is_text(column.type):
         return parse_times(column, name, given.get("date_order"))
     if pa.types.is_date(column.type) or pa.types.is_null(column.type):
         return column.cast(pa.timestamp("us"), safe=False)
     if not pa.types.is_timestamp(column.type):
-        raise InputError(f"Column {name!r} holds {column.type}, not times. Name one with time=.")
+        raise InputError(
+            f"Column {name!r} holds {column.type}, not times. ", advice("Name one with {time}.")
+        )
     return column
 
 

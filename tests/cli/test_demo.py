@@ -5,7 +5,7 @@ from pathlib import Path
 
 import fasttraj
 from fasttraj.cli import main
-from fasttraj.methods import METHODS
+from fasttraj.methods.registry import METHODS
 
 
 def test_the_demo_segments_and_catches_both_cars(capsys):

@@ -13,6 +13,7 @@ import pytest
 
 import fasttraj as ft
 from fasttraj.cli import console, evaluate, flags, main
+from fasttraj.errors import Keyword
 from fasttraj.io import open_writer
 
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
@@ -67,15 +68,19 @@ def test_files_are_read_and_written_without_pandas(source, tmp_path):
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        ("Choose one with id=.", "Choose one with --id."),
-        ("Give lon='my x' or id=None.", "Give --lon 'my x' or --id none."),
-        ("The input's unit needs time_unit=: 's'", "The input's unit needs --time-unit: 's'"),
-        ("Give lon='m/s'.", "Give --lon m/s."),
-        ("id=3/a.csv has 'lon=5', and size=2", "id=3/a.csv has 'lon=5', and size=2"),
+        (["Choose one with ", Keyword("id")], "Choose one with --id"),
+        ([Keyword("lon", "my x"), " or ", Keyword("id", None)], "--lon 'my x' or --id none"),
+        ([Keyword("time_unit"), ": 's'"], "--time-unit: 's'"),
+        ([Keyword("id", ["user", "trip"])], "--id user --id trip"),
+        (
+            ["id=3/a.csv has 'lon=5', and ", Keyword("size", 2)],
+            "id=3/a.csv has 'lon=5', and size=2",
+        ),
     ],
 )
 def test_keywords_become_flags(message, expected):
-    assert flags.as_flags(message, Namespace(id=None, lon=None, time_unit=None)) == expected
+    args = Namespace(id=None, lon=None, time_unit=None)
+    assert flags.as_flags(ft.InputError(message), args) == expected
 
 
 def test_a_mendable_error_is_one_line(source, capsys):

@@ -1,6 +1,7 @@
 import pytest
 
-from fasttraj.io import delimited, reading
+from fasttraj.io import reading
+from fasttraj.io.text import delimited
 
 
 @pytest.fixture

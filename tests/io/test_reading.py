@@ -5,7 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import fasttraj as ft
-from fasttraj.io import columnar, input_files, scan
+from fasttraj.io import input_files, scan
+from fasttraj.io.formats import columnar
 
 TRACK = "time,lon,lat\n" + "".join(f"2024-01-01 10:0{i},1.00{i},2\n" for i in range(5))
 MIXED = TRACK + TRACK.partition("\n")[2].replace(",2\n", ",40\n")

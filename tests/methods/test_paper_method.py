@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fasttraj as ft
-from fasttraj.methods.tsmf_paper import MAX_MERGED, _merge
+from fasttraj.methods.baselines.tsmf_paper import MAX_MERGED, _merge
 from tests.methods.walks import Walk, spaced, starts_of, walks
 
 

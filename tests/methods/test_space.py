@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fasttraj.methods import METHODS
+from fasttraj.methods.registry import METHODS
 from fasttraj.methods.space import Choice, Linear, Log, Scales, search
 
 SPACE = {"a": Log(1, 1e4), "b": Linear(-1, 1), "c": Choice("x", "y", "z")}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.polynomial import Polynomial
 
 import fasttraj as ft
-from fasttraj.methods.sws_errors import KERNELS
+from fasttraj.methods.baselines.sws_errors import KERNELS
 from tests.methods.walks import RAW, Walk, nearest_rank, spaced, starts_of, walks, wander
 
 

@@ -9,16 +9,16 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from fasttraj.markov.viterbi import decode
 from fasttraj.methods.tsmf import TSMF
-from fasttraj.methods.tsmf.cells import CELLS_PER_UNIT, make_cells
-from fasttraj.methods.tsmf.channels import OWN, measure_channels
 from fasttraj.methods.tsmf.merging import merge_pieces
 from fasttraj.methods.tsmf.pearson import THRESHOLD, choose_candidates, pearson_scores
 from fasttraj.methods.tsmf.pieces import make_pieces
-from fasttraj.methods.tsmf.placing import place_cuts
-from fasttraj.methods.tsmf.scaling import OWN_FLOOR, standardise
 from fasttraj.methods.tsmf.states import share_states
-from fasttraj.methods.tsmf.viterbi import decode
+from fasttraj.signals.cells import CELLS_PER_UNIT, make_cells
+from fasttraj.signals.channels import OWN, measure_channels
+from fasttraj.signals.placing import place_cuts
+from fasttraj.signals.standardising import OWN_FLOOR, standardise
 from tests.tracks import PLANAR, fixes_of, wanders
 
 K = TSMF.constants
@@ -30,12 +30,14 @@ def stages(draw):
     s = SimpleNamespace(fixes=fixes_of(draw(wanders()), channels=["depth"], **PLANAR))
     s.units = TSMF().units(s.fixes) * draw(st.sampled_from([1, 4]))
     s.cells = make_cells(s.fixes, s.units)
-    s.channels = measure_channels(s.fixes, s.cells, K)
+    s.channels = measure_channels(s.fixes, s.cells, K.speed_knee, K.surge_offset)
     s.raw, s.weights = (
         s.channels.values.astype(float),
         s.channels.weights[[0, 0, 0, 1]].astype(float),
     )
-    s.floors, s.contrasts = standardise(s.cells, s.channels, K)
+    s.floors, s.contrasts = standardise(
+        s.cells, s.channels, (K.speed_floor, K.turn_floor, K.surge_floor)
+    )
     s.values = s.channels.values.astype(float)
     s.scores = pearson_scores(s.channels, IMPORTANCE)
     s.candidates = choose_candidates(s.cells, s.scores, s.units)

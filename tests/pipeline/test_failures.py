@@ -99,7 +99,7 @@ def test_points_do_not_appear_if_the_summary_fails_last(folder, small_parts, mon
     def fail(writer):
         raise OSError("no space")
 
-    monkeypatch.setattr("fasttraj.io.text_out.TextWriter.close", fail)
+    monkeypatch.setattr("fasttraj.io.text.writing.TextWriter.close", fail)
     with pytest.raises(OSError, match="no space"):
         ft.segment_files(
             folder.parent / "in", folder / "out.parquet", "gap", summary=folder / "sum.csv"

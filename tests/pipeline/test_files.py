@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fasttraj as ft
-from fasttraj.methods import METHODS
+from fasttraj.methods.registry import as_method
 from fasttraj.pipeline import spill
 from tests.pipeline.inputs import assert_same, shuffled, untidy
+from tests.tracks import READY
 
 pytestmark = pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning")
 
@@ -40,7 +41,7 @@ def check_segment_files(points, method="gap", keep=(), **keywords):
     report = ft.segment_files("in.parquet", "out.parquet", method, **wanted, **keywords)
     keywords.pop("max_points", None)
     expected = ft.segment(points, method, details=True, **keywords)
-    max_gap = ft.methods.as_method(method).max_gap
+    max_gap = as_method(method).max_gap
     summary = ft.summarize(expected, keep=keep, max_gap=max_gap, **keywords)
     assert_same(pq.read_table("out.parquet"), expected)
     assert_same(pq.read_table("sum.parquet"), summary)
@@ -50,7 +51,7 @@ def check_segment_files(points, method="gap", keep=(), **keywords):
 
 
 @pytest.mark.parametrize("order", ORDERS)
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", READY)
 def test_large_input_gives_what_the_table_does(method, order, small_parts, spills):
     report = check_segment_files(ORDERS[order](untidy()), method, keep="label")
     assert report.trajectories == 12

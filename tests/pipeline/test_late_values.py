@@ -3,7 +3,8 @@
 import pytest
 
 import fasttraj as ft
-from fasttraj.io import delimited, reading
+from fasttraj.io import reading
+from fasttraj.io.text import delimited
 from fasttraj.pipeline import source
 
 ROW = {"id": "7", "time": "2024-03-01 10:00:00", "lon": "8.5", "lat": "50.5", "n": "1", "note": ""}

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fasttraj as ft
-from fasttraj.methods import METHODS
 from fasttraj.pipeline.ids import SeenIds
-from fasttraj.pipeline.regroup import ComesBack, TooLong, whole_trajectories
+from fasttraj.pipeline.regroup import NotGrouped, TrajectoryTooLong, whole_trajectories
 from tests.pipeline.inputs import assert_same, untidy
+from tests.tracks import READY
 
 pytestmark = pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning")
 
@@ -29,7 +29,7 @@ IDS = {
 }
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", READY)
 def test_a_stream_gives_what_the_table_does(method):
     points = untidy()
     stream = ft.segment_batches(points.to_reader(77), method, details=True)
@@ -57,8 +57,8 @@ def test_regrouping_against_a_loop(kind, runs, cuts, max_points):
             lengths.append(0)
         if lengths:
             lengths[-1] += 1
-    errors = (ComesBack,) * (len(set(order)) < len(order))
-    errors += (TooLong,) * (max(lengths, default=0) > max_points)
+    errors = (NotGrouped,) * (len(set(order)) < len(order))
+    errors += (TrajectoryTooLong,) * (max(lengths, default=0) > max_points)
     if errors:
         with pytest.raises(errors):
             list(whole_trajectories(tables, "id", max_points))

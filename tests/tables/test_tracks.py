@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fasttraj.tables import encoding
-from fasttraj.tables.tracks import Tracks
+from fasttraj.tracks.tracks import Tracks
 from tests.tracks import hostile_tables, is_usable, rows_of
 
 WORDS = ["", "a", "aa", "ab", "ba", "é", "a much longer id than a view holds", None]
@@ -68,7 +68,7 @@ def test_batches_hold_the_usable_rows_by_time_and_position(table, grouped):
         own.sort(key=lambda k: (rows[k]["time"], rows[k]["lon"], rows[k]["lat"]))
         assert numbers[first:stop].tolist() == own
         assert batch.x[first:stop].tolist() == [rows[k]["lon"] for k in own]
-    assert len(batch) == sum(map(is_usable, rows)) == len(rows) - tracks.tally.unusable
+    assert len(batch) == sum(map(is_usable, rows)) == len(rows) - tracks.row_counts.unusable
 
 
 def test_grouped_columns_are_not_copied(points):

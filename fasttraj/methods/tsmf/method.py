@@ -5,29 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.base import Cuts
+from fasttraj.methods.base import Cuts, scored_cuts
+from fasttraj.methods.cell_method import CellMethod
 from fasttraj.methods.space import Log, Scales, Space
-from fasttraj.methods.tsmf.cells import Cells, make_cells
-from fasttraj.methods.tsmf.channels import TURN, measure_channels
 from fasttraj.methods.tsmf.merging import merge_pieces
 from fasttraj.methods.tsmf.pearson import choose_candidates, pearson_scores
 from fasttraj.methods.tsmf.pieces import make_pieces
-from fasttraj.methods.tsmf.placing import place_cuts
-from fasttraj.methods.tsmf.scaled import ScaledMethod
-from fasttraj.methods.tsmf.scaling import standardise
 from fasttraj.methods.tsmf.states import share_states
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import (
     number,
     option,
 )
+from fasttraj.signals.cells import Cells, make_cells
+from fasttraj.signals.channels import TURN, measure_channels
+from fasttraj.signals.placing import place_cuts
+from fasttraj.signals.standardising import standardise
 
 # How much a user's column counts beside speed.
 _OWN_WEIGHT = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class TSMF(ScaledMethod):
+class TSMF(CellMethod):
     """TS-MF on rolling windows of motion: Pearson candidates, shared states and MDL merging."""
 
     name = "tsmf"
@@ -41,8 +41,10 @@ class TSMF(ScaledMethod):
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         k, shortest_ns, unit_ns = self.constants, self.shortest_ns, self.units(fixes)
         cells = make_cells(fixes, unit_ns)
-        channels = measure_channels(fixes, cells, k)
-        floors, contrasts = standardise(cells, channels, k)
+        channels = measure_channels(fixes, cells, k.speed_knee, k.surge_offset)
+        floors, contrasts = standardise(
+            cells, channels, (k.speed_floor, k.turn_floor, k.surge_floor)
+        )
         own = [_OWN_WEIGHT] * len(fixes.channels)
 
         scores = pearson_scores(channels, np.array([1, min(self.turn_weight, 1) / 2, 1 / 2, *own]))
@@ -59,7 +61,7 @@ class TSMF(ScaledMethod):
         other_costs = self.penalty * k.cut_cost * np.sqrt(discount)
         savings = merge_pieces(pieces, states, shared_costs, other_costs)
 
-        kept = np.flatnonzero(savings == savings)
+        kept = np.flatnonzero(~np.isnan(savings))
         placed, fits = place_cuts(fixes, cells, pieces.cell[kept], shortest_ns)
         starts = np.zeros(len(fixes), bool)
         starts[placed] = True
@@ -67,7 +69,8 @@ class TSMF(ScaledMethod):
             return Cuts(starts)
         strength = np.zeros(len(fixes), np.float32)
         strength[placed] = savings[kept[fits]]
-        return Cuts(starts, strength, scores.repeat(np.diff(cells.fix, append=len(fixes))))
+        score = scores.repeat(np.diff(cells.fix, append=len(fixes)))
+        return scored_cuts(fixes, starts, strength=strength, score=score)
 
     def candidates(
         self, cells: Cells, scores: NDArray[np.float32], spacing_ns: NDArray[np.float64]

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.selection import spaced_cuts
-from fasttraj.methods.tsmf.cells import Cells
-from fasttraj.methods.tsmf.channels import Channels, weight_row
-from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
+from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch, unsigned
+from fasttraj.signals.cells import Cells
+from fasttraj.signals.channels import Channels, weight_row
+from fasttraj.signals.selection import spaced_cuts
 
 # Only a score below this can be a cut.
 THRESHOLD = 0.97
@@ -80,6 +80,6 @@ def _find_dips(scores: In[np.float32], dips: Out[np.int64], keys: Out[np.float64
     count = 0
     for i in range(len(scores) - 2):
         r = scores[i + 1]  # a NaN beside it is no obstacle
-        dips[np.uint64(count)], keys[np.uint64(count)] = i + 1, r
+        dips[unsigned(count)], keys[unsigned(count)] = i + 1, r
         count += (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])
     return count

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.cells import Cells
-from fasttraj.methods.tsmf.channels import Channels, weight_row
-from fasttraj.methods.tsmf.logs import log64
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
+from fasttraj.runtime.logs import log64
+from fasttraj.signals.cells import Cells
+from fasttraj.signals.channels import Channels, weight_row
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ def make_pieces(
 def _list_edges(
     runs: In[np.int64], is_edge: Out[np.bool_], offsets: Out[np.int64], cell: Out[np.int32]
 ) -> int:
-    count = np.uint64(0)
+    count = unsigned(0)
     for run in range(len(runs) - 1):
         offsets[run] = count
         is_edge[runs[run]] = is_edge[runs[run + 1] - 1] = True
-        for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+        for i in range(unsigned(runs[run]), unsigned(runs[run + 1])):
             cell[count] = i
-            count += np.uint64(is_edge[i])
+            count += unsigned(is_edge[i])
     offsets[len(runs) - 1] = count
     return offsets[len(runs) - 1]
 
@@ -83,15 +83,15 @@ def _add_up(
         totals, linears, squares = sums[3 * channel], sums[3 * channel + 1], sums[3 * channel + 2]
         for run in range(len(runs) - 1):
             total = linear = square = 0.0
-            edge, floor = np.uint64(offsets[run]), floors[channel, run]
+            edge, floor = unsigned(offsets[run]), floors[channel, run]
             # Every cell is stored and the place advances at an edge, which needs no branch.
-            for i in range(np.uint64(runs[run]), np.uint64(runs[run + 1])):
+            for i in range(unsigned(runs[run]), unsigned(runs[run + 1])):
                 w, v = scale * weight[i], np.float64(value[i])
                 total += w
                 linear += w * v
                 square += w * (v * v + floor)
                 totals[edge], linears[edge], squares[edge] = total, linear, square
-                edge += np.uint64(is_edge[i])
+                edge += unsigned(is_edge[i])
 
 
 @inline
@@ -111,9 +111,9 @@ def channel_length(total: float, linear: float, square: float) -> float:
 @inline
 def description_length(sums: In2d[np.float64], start: int, end: int) -> float:
     """Of the cells between two edges, as one segment."""
-    nats, a, b = 0.0, np.uint64(start), np.uint64(end)
+    nats, a, b = 0.0, unsigned(start), unsigned(end)
     for c in range(0, len(sums), 3):
-        total, linear, square = sums[np.uint64(c)], sums[np.uint64(c + 1)], sums[np.uint64(c + 2)]
+        total, linear, square = sums[unsigned(c)], sums[unsigned(c + 1)], sums[unsigned(c + 2)]
         nats += channel_length(total[b] - total[a], linear[b] - linear[a], square[b] - square[a])
     return nats
 

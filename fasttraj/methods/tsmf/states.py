@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.channels import SPEED
-from fasttraj.methods.tsmf.logs import log64
+from fasttraj.markov.viterbi import decode
 from fasttraj.methods.tsmf.pieces import Pieces, gaussian
-from fasttraj.methods.tsmf.viterbi import decode
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch
+from fasttraj.runtime.jit import ONE, In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
+from fasttraj.runtime.logs import log64
+from fasttraj.signals.channels import SPEED
 
 _ROUNDS = 2
 _NO_WEIGHT = 1e-9
@@ -41,16 +41,16 @@ def _add_excess(
     The difference of two Gaussians' costs is linear in a piece's three sums. Its coefficients are
     worked out for all runs in one loop, which vectorises.
     """
-    total, linear, square, one = sums[0], sums[1], sums[2], np.uint64(1)
+    total, linear, square = sums[0], sums[1], sums[2]
     total0, linear0, square0, a, b, c = work[0], work[1], work[2], work[3], work[4], work[5]
     for run in range(len(a)):
         total1 = linear1 = square1 = 0.0
-        last = np.uint64(offsets[run + 1] - 1)
-        for i in range(np.uint64(offsets[run]), last):
+        last = unsigned(offsets[run + 1] - 1)
+        for i in range(unsigned(offsets[run]), last):
             state = np.float64(states[i])
-            total1 += state * (total[i + one] - total[i])
-            linear1 += state * (linear[i + one] - linear[i])
-            square1 += state * (square[i + one] - square[i])
+            total1 += state * (total[i + ONE] - total[i])
+            linear1 += state * (linear[i + ONE] - linear[i])
+            square1 += state * (square[i + ONE] - square[i])
         a[run], b[run], c[run] = total1, linear1, square1
         total0[run], linear0[run] = total[last] - total1, linear[last] - linear1
         square0[run] = square[last] - square1
@@ -65,9 +65,9 @@ def _add_excess(
         c[run] = p1 - p0 if seen else 0.0
     for run in range(len(a)):
         of_total, of_linear, of_square, before = a[run], b[run], c[run], 0.0
-        for i in range(np.uint64(offsets[run] + 1), np.uint64(offsets[run + 1])):
+        for i in range(unsigned(offsets[run] + 1), unsigned(offsets[run + 1])):
             after = of_total * total[i] + of_linear * linear[i] + of_square * square[i]
-            excess[i - one] += after - before
+            excess[i - ONE] += after - before
             before = after
 
 
@@ -84,8 +84,8 @@ def _share(
 ) -> None:
     for run in range(len(leads)):
         lead = sums[3 * leads[run] + 1]
-        for i in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1] - 1)):
-            states[i] = lead[i + np.uint64(1)] > lead[i]
+        for i in range(unsigned(offsets[run]), unsigned(offsets[run + 1] - 1)):
+            states[i] = lead[i + ONE] > lead[i]
     for _ in range(_ROUNDS):
         for edge in range(len(states)):
             costs[0, edge] = costs[1, edge] = 0

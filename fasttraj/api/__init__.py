@@ -1,0 +1,1 @@
+"""The public functions that take a table of points and return a table."""

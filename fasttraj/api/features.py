@@ -1,0 +1,87 @@
+"""The motion at each point, as columns."""
+
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from fasttraj.motion.faults import SPIKE, STALE
+from fasttraj.motion.fixes import make_fixes
+from fasttraj.motion.gaps import check_max_gap, split_at_gaps
+from fasttraj.motion.rates import bridge_gaps, measure_rates
+from fasttraj.options import Duration, either, number
+from fasttraj.runtime.jit import In, Out, kernel, scratch
+from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tracks.ordering import comes_first
+from fasttraj.tracks.results import RowColumns
+from fasttraj.tracks.tracks import Batch, Tracks
+
+_COLUMNS = (
+    "step_s", "step_m", "speed_mps", "acceleration_mps2", "heading_deg", "turn_deg", "after_gap",
+    "is_spike", "is_stale", "is_repeat",
+)  # fmt: skip
+# A shorter step on the Earth is receiver drift, whose direction means nothing.
+_DRIFT_M = 0.5
+
+
+def features(
+    points: Any,
+    *,
+    max_gap: Duration | Literal["auto"] | None = "auto",
+    min_step: float | Literal["auto"] = "auto",
+    threads: int | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> Any:
+    """`points` with the motion of the step that arrives at each, and flags for faulty fixes.
+
+    Spikes and stale fixes are measured where their neighbours put them. A step across a gap has a
+    time and a length, but no speed. One shorter than `min_step` (half a metre on the Earth, or any
+    length on a plane) has no heading. Of rows that share a time, one has the step and the others
+    are repeats, with nulls.
+    """
+    max_gap = check_max_gap("max_gap", max_gap)
+    shortest = either(number(0), "auto")("min_step", min_step)
+    tracks = Tracks(points, columns, threads)
+    if shortest == "auto":
+        shortest = _DRIFT_M if tracks.columns.geographic else 0.0
+    tracks.frame.require_free(_COLUMNS)
+    results = RowColumns(tracks)
+    tracks.map(lambda batch: _measure(batch, max_gap, shortest, results))
+    tracks.report()
+    return tracks.frame.with_columns(results.finish())
+
+
+def _measure(batch: Batch, max_gap: Any, min_step: float, results: RowColumns) -> None:
+    runs = split_at_gaps(batch, max_gap)
+    fixes = make_fixes(batch, runs, repair=True)
+    seconds, rates = scratch(len(fixes), np.float64), scratch((4, len(fixes)), np.float32)
+    length, after_gap = fixes.length, np.zeros(len(fixes), bool)
+    measure_rates(
+        fixes.time, length, fixes.speed, fixes.east, fixes.north, min_step, seconds, *rates
+    )
+    length[fixes.offsets[:-1]] = np.nan
+    resumed = np.delete(fixes.offsets, runs.searchsorted(batch.offsets))
+    after_gap[resumed] = True
+    bridge_gaps(
+        batch.time, batch.ns_per_tick, fixes.point, fixes.x, fixes.y, fixes.geographic, resumed,
+        seconds, length,
+    )  # fmt: skip
+
+    repeat = np.zeros(len(batch), bool)
+    _mark_repeats(batch.x, batch.y, fixes.point, repeat)
+    of_fixes = (seconds, length, *rates, after_gap, fixes.fault == SPIKE, fixes.fault == STALE)
+    results.put(batch, dict(zip(_COLUMNS, of_fixes, strict=False)), skipped=repeat.nonzero()[0])
+    results.put(batch, {_COLUMNS[-1]: repeat})
+
+
+@kernel
+def _mark_repeats(
+    x: In[np.float64], y: In[np.float64], point: In[np.int32], repeat: Out[np.bool_]
+) -> None:
+    """All the points of a time but the one whose position the fix took."""
+    for fix in range(len(point)):
+        least = point[fix]
+        for i in range(least + 1, point[fix + 1] if fix + 1 < len(point) else len(x)):
+            if comes_first(x[i], y[i], x[least], y[least]):
+                repeat[least], least = True, i
+            else:
+                repeat[i] = True

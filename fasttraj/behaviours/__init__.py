@@ -1,5 +1,0 @@
-"""Behaviours learnt across a data set, which then mean the same on every track."""
-
-from fasttraj.behaviours.method import Behaviours
-
-__all__ = ["Behaviours"]

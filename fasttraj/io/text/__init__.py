@@ -1,0 +1,1 @@
+"""Delimited text: its layout, its column types, reading and writing."""

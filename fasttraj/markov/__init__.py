@@ -1,0 +1,1 @@
+"""Sequences of hidden states: their emissions, decoding and likelihood."""

@@ -1,0 +1,1 @@
+"""Published methods and blind rules, to measure the others against."""

@@ -1,0 +1,152 @@
+"""Stay point detection (Zheng et al. 2011)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fasttraj.methods.base import IS_STOP, Cuts, Method
+from fasttraj.methods.baselines.stops import mark_stop
+from fasttraj.methods.space import Log, Scales, Space
+from fasttraj.motion.fixes import Fixes
+from fasttraj.motion.geodesy import step
+from fasttraj.motion.per_run import durations_ns, for_each_run, step_quantiles
+from fasttraj.options import Duration, either, number, option, positive_duration
+from fasttraj.runtime.jit import In, Out, inline, kernel, scratch, unsigned
+
+# "auto" on the Earth; and on a plane, whose unit is unknown, in the run's own steps.
+_EARTH_RADIUS_M, _EARTH_DURATION_S = 200.0, 20 * 60.0
+_PLANE_RADIUS_STEPS, _PLANE_DURATION_STEPS = 3, 20
+
+# Beyond this many witnesses, one that is within 0.05% of the radius counts too. Witnesses that
+# cost a search are then spaced apart, which bounds their number whatever the track's shape.
+_CROWD = 16
+_CROWDED_SHARE = 0.9995**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class SPD(Method):
+    """Stops, where a track stays near one fix for long enough, and the moves between them."""
+
+    name = "spd"
+
+    radius_m: float | Literal["auto"] = option(
+        "auto",
+        either(number(0), "auto"),
+        "How far a stop reaches from its first fix; 'auto' is 200 m, or 3 steps on a plane.",
+    )
+    min_duration: Duration | Literal["auto"] = option(
+        "auto",
+        either(positive_duration, "auto"),
+        "The shortest stop; 'auto' is 20 minutes, or 20 steps on a plane.",
+    )
+
+    def cut(self, fixes: Fixes, details: bool) -> Cuts:
+        if self.radius_m != "auto":
+            radii = for_each_run(fixes, self.radius_m)
+        elif fixes.geographic:
+            radii = for_each_run(fixes, _EARTH_RADIUS_M)
+        else:
+            radii = _PLANE_RADIUS_STEPS * step_quantiles(fixes, fixes.length, 0.75)
+        published = self.min_duration == "auto" and fixes.geographic
+        duration = _EARTH_DURATION_S if published else self.min_duration
+        starts, is_stop = np.zeros((2, len(fixes)), bool)
+        _find_stays(
+            fixes.time,
+            fixes.x,
+            fixes.y,
+            fixes.geographic,
+            fixes.offsets,
+            radii,
+            durations_ns(fixes, duration, _PLANE_DURATION_STEPS),
+            scratch(len(fixes), np.int32),
+            starts,
+            is_stop,
+        )
+        return Cuts(starts, {IS_STOP: is_stop} if details else {})
+
+    @classmethod
+    def search_space(cls, scales: Scales) -> Space:
+        return {
+            "radius_m": Log(scales.step_length / 4, scales.step_length * 100),
+            "min_duration": Log(scales.step_s, 4 * (scales.step_s + scales.segment_s)),
+        }
+
+
+@inline
+def _squared(x: In[np.float64], y: In[np.float64], geographic: bool, a: int, b: int) -> float:
+    i, j = unsigned(a), unsigned(b)
+    east, north = step(x[i], y[i], x[j], y[j], geographic)
+    return east * east + north * north
+
+
+@inline
+def _ask_witnesses(
+    x: In[np.float64],
+    y: In[np.float64],
+    geographic: bool,
+    anchor: int,
+    limit: float,
+    witnesses: Out[np.int32],
+    count: int,
+) -> tuple[bool, int]:
+    """Whether a witness is too far from the anchor, and the count without those it has passed."""
+    if count > _CROWD:
+        limit *= _CROWDED_SHARE
+    for at in range(count - 1, -1, -1):
+        if witnesses[at] <= anchor:
+            count -= 1
+            witnesses[at] = witnesses[count]
+        elif _squared(x, y, geographic, anchor, witnesses[at]) > limit:
+            witnesses[at], witnesses[count - 1] = witnesses[count - 1], witnesses[at]
+            return True, count
+    return False, count
+
+
+@kernel
+def _find_stays(
+    times: In[np.int64],
+    xs: In[np.float64],
+    ys: In[np.float64],
+    geographic: bool,
+    offsets: In[np.int64],
+    radii: In[np.float64],
+    durations: In[np.int64],
+    witnesses: Out[np.int32],
+    starts: Out[np.bool_],
+    is_stop: Out[np.bool_],
+) -> None:
+    """An anchor starts a stay if every fix up to `due`, the first that is late enough, is near.
+
+    Searching from every anchor would be quadratic. So a failed search of k fixes leaves a witness:
+    a far fix k or more ahead, which refutes later anchors until they reach it.
+    """
+    for run in range(len(offsets) - 1):
+        span = slice(offsets[run], offsets[run + 1])
+        time, x, y = times[span], xs[span], ys[span]
+        limit, duration = radii[run] ** 2, durations[run]
+        anchor = due = count = 0
+        while anchor < len(time) and time[-1] - time[anchor] >= duration:
+            while time[unsigned(due)] - time[unsigned(anchor)] < duration:
+                due += 1
+            refuted = _squared(x, y, geographic, anchor, due) > limit
+            if not refuted:
+                refuted, count = _ask_witnesses(x, y, geographic, anchor, limit, witnesses, count)
+            if refuted:
+                anchor += 1
+                continue
+            end = anchor + 1
+            while end < len(time) and _squared(x, y, geographic, anchor, end) <= limit:
+                end += 1
+            if end > due:
+                mark_stop(anchor, end, starts[span], is_stop[span])
+                anchor = end
+                continue
+            # The furthest fix within as many again refutes more anchors than the first far one.
+            furthest = 0.0
+            for far in range(end, min(due, 2 * end - anchor)):
+                squared = _squared(x, y, geographic, anchor, far)
+                if squared > furthest:
+                    furthest, witnesses[count] = squared, far
+            count += 1
+            anchor += 1

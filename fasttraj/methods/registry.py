@@ -1,0 +1,37 @@
+"""Every built-in method, by name."""
+
+from fasttraj.errors import InputError, unknown
+from fasttraj.methods.base import Method
+from fasttraj.methods.baselines.cbsmot import CBSMoT
+from fasttraj.methods.baselines.gap import Gap
+from fasttraj.methods.baselines.grasp_uts import GraspUTS
+from fasttraj.methods.baselines.spd import SPD
+from fasttraj.methods.baselines.sws import SWS
+from fasttraj.methods.baselines.tsmf_paper import TSMFPaper
+from fasttraj.methods.behaviours import Behaviours
+from fasttraj.methods.tsmf import TSMF
+
+_REGISTERED: tuple[type[Method], ...] = (
+    TSMF,
+    Behaviours,
+    TSMFPaper,
+    SPD,
+    CBSMoT,
+    SWS,
+    GraspUTS,
+    Gap,
+)
+METHODS = {method.name: method for method in _REGISTERED}
+DEFAULT = TSMF.name
+
+
+def as_method(method: str | Method | None) -> Method:
+    """A method itself, or the one of that name at its defaults."""
+    if isinstance(method, Method):
+        return method
+    if not isinstance(method, str | None):
+        raise InputError(f"method must be a name or a method such as TSMF(), not {method!r}.")
+    name = DEFAULT if method is None else method.lower()
+    if name not in METHODS:
+        raise unknown("method", method, METHODS)
+    return METHODS[name]()

@@ -1,0 +1,1 @@
+"""From fixes to signals: thinning, channels, and choosing and placing cuts."""

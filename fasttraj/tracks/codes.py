@@ -1,0 +1,35 @@
+"""Columns of labels or segment ids, as small whole numbers."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fasttraj.tables.arrays import chunked
+from fasttraj.tables.encoding import encode
+from fasttraj.tracks.tracks import Numbers, Rows
+
+
+class Codes:
+    """A column that batches read by row: equal values get equal codes, and null gets -1."""
+
+    def __init__(self, column: pa.ChunkedArray | pa.Array, name: str, threads: int) -> None:
+        self._codes: Numbers | NDArray[np.int32]
+        if column.type == pa.int32() and (pc.min(column).as_py() or 0) >= 0:  # as `segment` writes
+            self._codes = Numbers(chunked(column), pa.int32(), -1)
+        else:
+            self._codes = encode(column, name, threads)[0]
+
+    def __getitem__(self, rows: Rows) -> NDArray[np.int32]:
+        return self._codes[rows]
+
+
+def stretches(
+    offsets: NDArray[np.int64], codes: NDArray[np.int32]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Runs of one code within each track: their offsets in points, and the tracks' in runs."""
+    opens = np.ones(len(codes) + 1, bool)
+    np.not_equal(codes[1:], codes[:-1], out=opens[1:-1])
+    opens[offsets] = True
+    edges = np.flatnonzero(opens)
+    return edges, edges.searchsorted(offsets)

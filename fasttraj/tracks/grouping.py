@@ -1,0 +1,87 @@
+"""Bringing together the rows that share an id."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.runtime.jit import In, Out, kernel, scratch, unsigned
+from fasttraj.runtime.threads import map_threads
+from fasttraj.tables.encoding import Runs, encode_runs, rising_runs
+
+Reader = Callable[[slice], NDArray[Any]]
+"""Gives a stretch of a column whose values are eight bytes wide."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Groups in order of first appearance. Rows with a null id are in none."""
+
+    offsets: NDArray[np.int64]
+    order: NDArray[np.int64] | None = None
+    """Row numbers, group by group; None if the rows stand that way already."""
+
+    def first_rows(self) -> NDArray[np.int64]:
+        return self.offsets[:-1] if self.order is None else self.order[self.offsets[:-1]]
+
+
+def group_rows(
+    ids: pa.ChunkedArray, name: str, columns: Sequence[Reader], threads: int
+) -> tuple[Groups, Sequence[Reader]]:
+    """The groups, and the columns in group order: themselves if the rows are grouped already."""
+    if (starts := rising_runs(ids, threads)) is not None:
+        return Groups(np.append(starts, len(ids))), columns
+    blocks, distinct = encode_runs(ids, name, threads)
+    if (starts := _group_starts(blocks)) is not None:
+        return Groups(np.append(starts, len(ids))), columns
+
+    codes = [runs.row_codes() for runs in blocks]
+    offsets = np.zeros(len(distinct) + 1, np.int64)
+    for block in codes:
+        _count(block, offsets[1:])
+    offsets = offsets.cumsum()
+
+    # Reading in order and writing to each group's cursor is kinder to the cache than gathering.
+    def regroup(read: Reader) -> NDArray[Any]:
+        grouped, cursors = scratch(int(offsets[-1]), np.int64), offsets[:-1].copy()
+        for runs, block in zip(blocks, codes, strict=True):
+            values = read(slice(runs.first_row, runs.first_row + runs.rows))
+            _deal(block, values.view(np.int64), cursors, grouped)
+        return grouped.view(values.dtype)
+
+    readers = [lambda rows: np.arange(rows.start, rows.stop), *columns]
+    order, *grouped = map_threads(regroup, readers, threads if len(blocks) > 1 else 1)
+    return Groups(offsets, order), [values.__getitem__ for values in grouped]
+
+
+def _group_starts(blocks: list[Runs]) -> NDArray[np.int64] | None:
+    """Codes are given out as ids appear, so the rows are grouped exactly if they never fall."""
+    starts, latest = [], -1
+    for runs in blocks:
+        steps = np.diff(runs.codes, prepend=np.int32(latest))
+        if len(steps) and (steps.min() < 0 or runs.codes[0] < 0):
+            return None
+        new = np.flatnonzero(steps)
+        starts.append(runs.first_row + (new if runs.starts is None else runs.starts[new]))
+        latest += len(new)
+    return np.concatenate(starts)
+
+
+@kernel
+def _count(codes: In[np.int32], counts: Out[np.int64]) -> None:
+    for row in range(len(codes)):
+        if codes[row] >= 0:
+            counts[codes[row]] += 1
+
+
+@kernel
+def _deal(
+    codes: In[np.int32], values: In[np.int64], cursors: Out[np.int64], grouped: Out[np.int64]
+) -> None:
+    for row in range(len(codes)):
+        if codes[row] >= 0:
+            grouped[unsigned(cursors[codes[row]])] = values[row]
+            cursors[codes[row]] += 1

@@ -1,0 +1,130 @@
+"""Methods side by side on labelled tracks."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from time import perf_counter
+from typing import Any, Literal, Unpack
+
+import numpy as np
+import pyarrow as pa
+
+from fasttraj.api.segmentation import segment_ids
+from fasttraj.errors import InputError
+from fasttraj.methods.base import Cuts, Method
+from fasttraj.methods.baselines.gap import Gap
+from fasttraj.methods.registry import METHODS, as_method
+from fasttraj.methods.space import Log, Scales, Space
+from fasttraj.motion.fixes import Fixes
+from fasttraj.options import Duration, flag, names, option, whole
+from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null
+from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tracks.tracks import Tracks
+from fasttraj.tuning.scores import Scores, track_sums
+from fasttraj.tuning.tuner import BUDGET, FOLDS, SCORES, Progress, Tuner
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Regular(Method):
+    """A cut after every so many fixes, which no method that looks at the track should lose to."""
+
+    name = "regular"
+
+    points: int = option(100, whole(1, 2**31), "Fixes in a segment.")
+
+    def cut(self, fixes: Fixes, details: bool) -> Cuts:
+        return Cuts(fixes.places() % self.points == 0)
+
+    @classmethod
+    def search_space(cls, scales: Scales) -> Space:
+        return {"points": Log(1 + scales.segment_points / 8, 8 * scales.segment_points, whole=True)}
+
+
+def compare(
+    points: Any,
+    methods: str | Method | Sequence[str | Method] | Mapping[str, str | Method] | None = None,
+    *,
+    label: str | None = None,
+    truth: str | None = None,
+    segment: str | Sequence[str] = (),
+    max_gap: Duration | Literal["auto"] | None = "auto",
+    tuned: bool = False,
+    score: str = SCORES[0],
+    budget: int = BUDGET,
+    folds: int = FOLDS,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> Any:
+    """A row of scores and speed for each method, in the same kind of table as `points`.
+
+    `methods` are all by default; a mapping names the rows. Each runs with this `max_gap`, in place
+    of its own. `segment` names columns of ready-made segment ids to score too. The blind rules
+    `no-cuts`, `regular` and `gap` are always rows.
+
+    With `tuned`, each method is searched as by `tune`, with a `budget` of its own. The scores are
+    then cross-validated, and `options` holds the choice that all the tracks make.
+    """
+    tuned = flag("tuned", tuned)
+    entrants = _entrants(methods, max_gap, tuned)
+    settings: dict[str, Any] = {"score": score, "budget": budget, "folds": folds, "seed": seed}
+    tuner = Tuner(points, label=label, truth=truth, threads=threads, **settings, **columns)
+    tracks = tuner.folds.tracks
+
+    ready_made = {name: tracks.frame.column(name) for name in names("segment", segment)}
+    rows: list[tuple[str, Scores, float, str]] = []
+    for done, (name, given) in enumerate(entrants, 1):
+        scores = tuner.cross_validated(given) if tuned else tuner.scores(given)
+        method = tuner.best(given) if tuned else given
+        # The scoring has compiled it, and this is all the work of `segment`, grouping included.
+        start = perf_counter()
+        segment_ids(Tracks(tracks.frame, tracks.columns.keywords(), threads), method)
+        speed = len(tracks.frame) / (perf_counter() - start)
+        rows.append((name, scores, speed, json.dumps(method.options(), default=str)))
+        if progress:
+            progress(done, len(entrants))
+    for name, found in ready_made.items():
+        sums = track_sums(tracks, found, label=label, truth=truth)
+        rows.append((name, Scores.from_sums(sums), np.nan, "{}"))
+
+    row_names, all_scores, speeds, options = zip(*rows, strict=True)
+    table = {"method": from_strings(row_names)}
+    for field in asdict(all_scores[0]):
+        table[field] = from_numpy(np.array([getattr(each, field) for each in all_scores]))
+    table["points_per_s"] = nan_as_null(np.array(speeds))
+    if tuned:
+        table["options"] = from_strings(options)
+    return tracks.frame.like(pa.table(table))
+
+
+def all_methods(tuned: bool) -> list[Method]:
+    """Every method at its defaults. Those that must learn first take part only when tuned."""
+    return [method() for method in METHODS.values() if tuned or not method.learns()]
+
+
+def _entrants(methods: Any, max_gap: Any, tuned: bool) -> list[tuple[str, Method]]:
+    if methods is None:
+        methods = all_methods(tuned)
+    if isinstance(methods, Mapping):
+        named = [(str(name), as_method(method)) for name, method in methods.items()]
+    else:
+        listed = map(as_method, methods if isinstance(methods, list | tuple) else [methods])
+        named = [(getattr(method, "name", type(method).__name__), method) for method in listed]
+    entrants = [
+        *(
+            (name, m.replace(max_gap=max_gap))
+            for name, m in named
+            if (name, type(m)) != ("gap", Gap)
+        ),
+        ("no-cuts", Gap(max_gap=None)),
+        ("regular", _Regular(max_gap=None)),
+        ("gap", Gap(max_gap=max_gap)),
+    ]
+    taken = [name for name, _ in entrants]
+    for name in taken:
+        if taken.count(name) > 1:
+            raise InputError(
+                f"Two rows would be called {name!r}. Give the methods as a dict, with a name each."
+            )
+    return entrants

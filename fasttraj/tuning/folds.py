@@ -1,0 +1,110 @@
+"""Labelled trajectories, dealt into folds for cross-validation."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.api.segmentation import segment_ids
+from fasttraj.methods.base import Method
+from fasttraj.methods.baselines.gap import Gap
+from fasttraj.methods.space import Scales
+from fasttraj.motion.fixes import make_fixes
+from fasttraj.motion.per_run import step_ns, step_quantiles
+from fasttraj.options import NS_PER_SECOND
+from fasttraj.tables.arrays import take
+from fasttraj.tables.encoding import encode
+from fasttraj.tracks.tracks import Batch, Tracks
+from fasttraj.tuning.scores import POINTS, Scores, track_sums
+
+
+class Folds:
+    """Each trajectory with a label is in one fold, which the order of the rows does not affect."""
+
+    def __init__(
+        self, tracks: Tracks, label: str | None, truth: str | None, count: int, seed: int
+    ) -> None:
+        self.tracks, self.label, self.truth = tracks, label, truth
+        sums = track_sums(tracks, segment_ids(tracks, Gap()), label=label, truth=truth)
+        tracks.report()
+        Scores.from_sums(sums)  # refuses a table with nothing to score
+
+        by_id = tracks.by_id()
+        self._labelled = np.compress(sums[by_id, POINTS] > 0, by_id)
+        self.count = min(count, len(self._labelled))
+        self._fold = np.full(len(tracks), -1)
+        shuffled = np.random.default_rng(seed).permutation(self._labelled)
+        self._fold[shuffled] = np.arange(len(shuffled)) % self.count
+
+        self._codes, _ = encode(tracks.frame.column(truth or str(label)), truth or str(label))
+        parts = zip(*tracks.map(self._measure, order_ties=True), strict=True)
+        rows, row_track, self._steps, self._segments = map(np.hstack, parts)
+        order = np.argsort(np.argsort(by_id)[row_track], kind="stable")
+        self._rows, self._row_track = rows[order], row_track[order]
+
+    def sums(self, method: Method) -> NDArray[np.float64]:
+        """A row of `track_sums` totals for each fold."""
+        found = segment_ids(self.tracks, method)
+        sums = track_sums(self.tracks, found, label=self.label, truth=self.truth)
+        totals = np.zeros((self.count, sums.shape[1]))
+        np.add.at(totals, self._fold[self._labelled], sums[self._labelled])
+        return totals
+
+    def trained(self, method: Method, folds: Collection[int]) -> Method:
+        """The method after learning from these folds, given by id and time in a pyarrow table."""
+        rows = self._rows[self._in(folds, self._row_track)]
+        found, frame = self.tracks.columns, self.tracks.frame
+        used = (found.id, found.date, found.time, found.x, found.y, self.label, self.truth)
+        names = [name for name in (*used, *method.channel_columns()) if name is not None]
+        table = pa.table({name: take(frame.column(name), rows) for name in names})
+        return method.trained(
+            table,
+            label=self.label,
+            truth=self.truth,
+            threads=self.tracks.threads,
+            **found.keywords(),
+        )
+
+    def scales(self, folds: Collection[int]) -> Scales:
+        """Of these folds alone. Rounding lets most sets of folds agree, and so share trials."""
+
+        def rounded(values: NDArray[Any], share: float = 0.5) -> float:
+            values = values[values > 0]
+            return float(2 ** np.round(np.log2(np.quantile(values, share)))) if len(values) else 1.0
+
+        _, seconds, lengths = self._steps[:, self._in(folds, self._steps[0])]
+        _, durations, points = self._segments[:, self._in(folds, self._segments[0])]
+        return Scales(
+            step_s=rounded(seconds),
+            step_length=rounded(lengths),
+            segment_s=rounded(durations),
+            short_segment_s=rounded(durations, 0.1),
+            segment_points=rounded(points),
+        )
+
+    def _in(self, folds: Iterable[int], tracks: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.isin(self._fold, list(folds))[tracks.astype(np.intp, copy=False)]
+
+    def _measure(self, batch: Batch) -> tuple[NDArray[Any], ...]:
+        """Each point's row and track; each track's median step; each true segment's size."""
+        rows, track = (
+            batch.rows_of(np.arange(len(batch))),
+            batch.tracks.repeat(np.diff(batch.offsets)),
+        )
+        fixes = make_fixes(batch, batch.offsets, repair=False)
+        seconds = step_quantiles(fixes, step_ns(fixes), 0.5) / NS_PER_SECOND
+        lengths = step_quantiles(fixes, np.where(fixes.length > 0, fixes.length, np.nan), 0.5)
+
+        codes = self._codes[rows]
+        starts = np.flatnonzero(np.diff(codes, prepend=-2) | np.diff(track, prepend=-1))
+        points = np.diff(starts, append=len(batch))
+        ticks = batch.time[starts + points - 1] - batch.time[starts]
+        segments = np.stack([track[starts], ticks * (batch.ns_per_tick / NS_PER_SECOND), points])
+        return (
+            rows,
+            track,
+            np.stack([batch.tracks, seconds, lengths]),
+            segments[:, codes[starts] >= 0],
+        )
