@@ -74,7 +74,7 @@ class Message(Exception):
 
     def renumbered(self, row_in_input: Callable[[int], int]) -> Self:
         """The same message about a part of the input, with its rows counted in the whole."""
-        parts = (Row(row_in_input(p.number)) if isinstance(p, Row) else p for p in self.parts)
+        parts = (Row(row_in_input(int(p.number))) if isinstance(p, Row) else p for p in self.parts)
         return type(self)(parts)
 
     def text(self, spell_keyword: Callable[[Keyword], str]) -> str:

@@ -111,7 +111,7 @@ def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
 
 def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
     max_points = check_max_points("max_points", max_points)
-    empty, id = _empty(points), job.columns.id
+    empty, id = _empty(points), job.columns.id_names
     if job.columns.time_unit is not None and is_text(empty[job.columns.time].type):
         # Only its values would show that this text holds numbers.
         position = empty.column_names.index(job.columns.time)
@@ -140,10 +140,10 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
     rows = points.toDF(*aliases).select(
         [alias for alias, name in zip(aliases, points.columns, strict=True) if name in used]
     )
-    if id is None:
+    if not id:
         return rows.repartition(1).mapInArrow(run_task, schema)
-    key = aliases[points.columns.index(id)]
-    return rows.repartition(key).sortWithinPartitions(key).mapInArrow(run_task, schema)
+    keys = [aliases[points.columns.index(name)] for name in id]
+    return rows.repartition(*keys).sortWithinPartitions(*keys).mapInArrow(run_task, schema)
 
 
 def _cast_last(table: pa.Table, fields: pa.Schema) -> pa.Table:

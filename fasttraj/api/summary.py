@@ -44,18 +44,18 @@ def summary_table(
     tracks: Tracks, *, segment: str = SEGMENT_ID, keep: Any = (), max_gap: Any = "auto"
 ) -> pa.Table:
     """What `summarize` returns. It leaves unusable rows for the caller to report."""
-    frame, clock, id_name = tracks.frame, tracks.clock, tracks.columns.id
+    frame, clock, id_names = tracks.frame, tracks.clock, tracks.columns.id_names
     assert clock is not None
     codes = Codes(require_segments(tracks, segment), segment, tracks.threads)
     max_gap, keep = check_max_gap("max_gap", max_gap), names("keep", keep)
-    kept = {name: frame.column(name) for name in keep if name not in (id_name, segment)}
+    kept = {name: frame.column(name) for name in keep if name not in (*id_names, segment)}
     kept |= {name: frame.column(name) for name in SEGMENT_DETAILS if name in frame.names}
     found = concatenated(
         tracks.map(lambda batch: _measure(batch, codes[batch.rows], max_gap), order_ties=bool(keep))
     )
 
     first_rows, last_rows = found.pop("first_row"), found.pop("last_row")
-    table = {name: take(frame.column(name), first_rows) for name in (id_name, segment) if name}
+    table = tracks.id_columns(first_rows) | {segment: take(frame.column(segment), first_rows)}
     own = {"start_time": take(clock.values, first_rows), "end_time": take(clock.values, last_rows)}
     for name, values in found.items():
         own[name] = nan_as_null(values) if values.dtype.kind == "f" else from_numpy(values)

@@ -9,7 +9,7 @@ from fasttraj.atypical.bezier import DEGREE, SAMPLES, Curves, check_degree
 from fasttraj.atypical.inputs import Arrays, map_paths, ordered_tracks, with_ids
 from fasttraj.atypical.paths import RESOLUTION, coordinates, east_and_north
 from fasttraj.options import one_of, whole
-from fasttraj.tables.arrays import from_numpy, take
+from fasttraj.tables.arrays import from_numpy
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
 
@@ -67,6 +67,5 @@ def _curve_table(tracks: Tracks, degree: int, describe: Callable[[Curves], Array
     places, _ = arrays.pop("track"), arrays.pop("fixes")
     each = next(iter(arrays.values())).shape[1]
     arrays = {"point": np.tile(np.arange(each, dtype=np.int32), len(places)), **arrays}
-    ids = None if tracks.ids is None else take(tracks.ids, places.repeat(each))
     columns = {name: from_numpy(values.ravel()) for name, values in arrays.items()}
-    return tracks.frame.like(with_ids(tracks, ids, columns))
+    return tracks.frame.like(with_ids(tracks, places.repeat(each), columns))

@@ -105,7 +105,7 @@ class AtypicalDetector(Saveable):
             position[places] = np.arange(len(places))
             with_nulls = from_numpy(position, position >= 0)
             results = {name: values.take(with_nulls) for name, values in results.items()}
-        return with_ids(tracks, tracks.ids, results)
+        return with_ids(tracks, np.arange(len(tracks)), results)
 
     @property
     def fitted(self) -> Fitted:

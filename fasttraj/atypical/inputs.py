@@ -79,9 +79,9 @@ def map_paths(
     return concatenated(tracks.map(map_batch, order_ties=True))
 
 
-def with_ids(tracks: Tracks, ids: pa.ChunkedArray | None, columns: dict[str, Any]) -> pa.Table:
-    """A result table, led by the id column if the input has one."""
-    name = tracks.columns.id
-    if name in columns:
+def with_ids(tracks: Tracks, places: NDArray[np.int64], columns: dict[str, Any]) -> pa.Table:
+    """A result table, led by the id columns of the trajectories at these places."""
+    ids = tracks.id_columns(tracks.groups.first_rows()[places])
+    for name in ids.keys() & columns.keys():
         raise InputError(f"The id column {name!r} has the name of a result column. Rename it.")
-    return pa.table(columns if name is None else {name: ids, **columns})
+    return pa.table(ids | columns)

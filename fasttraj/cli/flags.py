@@ -8,7 +8,7 @@ from typing import Any
 from fasttraj.errors import InputError, Keyword, Message
 
 _COLUMNS = {
-    "id": "the column that tells trajectories apart ('none' for one trajectory)",
+    "id": "what tells trajectories apart; repeat it for several columns, or give 'none'",
     "time": "the time column",
     "date": "the dates, if the time column holds only the time of day",
     "lon": "longitude, in degrees",
@@ -25,7 +25,8 @@ def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
         "columns", "Usual names are recognised. Without a header, give numbers, from 1."
     )
     for name, help in _COLUMNS.items():
-        group.add_argument(f"--{name}", metavar="COLUMN", help=help)
+        action = "append" if name == "id" else "store"
+        group.add_argument(f"--{name}", action=action, metavar="COLUMN", help=help)
     group.add_argument(
         "--time-unit", metavar="UNIT", help="of numeric time: s, ms, us, ns, or seconds per frame"
     )
@@ -41,7 +42,7 @@ def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
 def column_keywords(args: Namespace) -> dict[str, Any]:
     names = (*_COLUMNS, "date_order", "encoding")
     keywords = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
-    if keywords.get("id", "").lower() == "none":
+    if [name.lower() for name in keywords.get("id", ())] == ["none"]:
         keywords["id"] = None
     if args.time_unit is not None:
         keywords["time_unit"] = value(args.time_unit)

@@ -29,7 +29,8 @@ def segment_lines(
     A line begins with the step that leads into its segment, unless that step is a gap, and is cut
     where it crosses the antimeridian. `write` turns the table into GeoParquet or GeoJSON.
     """
-    from fasttraj.tables.encoding import encode  # these two load numba, which `read` does not need
+    from fasttraj.tables.encoding import encode  # these load numba, which `read` does not need
+    from fasttraj.tables.keys import trajectory_keys
     from fasttraj.tracks.tracks import Batch, Tracks
 
     tracks, table = Tracks(segmented, columns, threads), as_frame(summary).to_arrow()
@@ -41,7 +42,9 @@ def segment_lines(
     rows = as_frame(table)
     keys = _positions(rows.column(segment), numbers)
     if tracks.columns.id is not None:
-        keys += _positions(rows.column(tracks.columns.id), tracks.ids) * len(numbers)
+        keys += _positions(trajectory_keys(rows, tracks.columns.id_names), tracks.ids) * len(
+            numbers
+        )
     unbroken = set(
         keys[floats(rows.column("gap_s")) == 0].tolist() if "gap_s" in rows.names else ()
     )

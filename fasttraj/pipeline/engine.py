@@ -56,7 +56,7 @@ class Engine:
             return consume(answers)
 
     def _in_order(self, job: Job) -> Generator[Answer, None, None]:
-        source, id = self.source, job.columns.id
+        source, id = self.source, job.columns.id_names
         if source.is_small and sum(map(len, source.head)) <= self.max_points:
             yield job(source.whole())
             return
@@ -93,7 +93,7 @@ class Engine:
                     yield numbered(without_dictionaries(part.select(needed), needed), numbers)
 
             whole = partitioned(
-                slim_parts(), job.columns.id, self.folder, PART_ROWS, self.max_points
+                slim_parts(), job.columns.id_names, self.folder, PART_ROWS, self.max_points
             )
             for part in stack.enter_context(closing(whole)):
                 numbers = row_numbers(part)

@@ -68,7 +68,7 @@ class Job:
 
     def needed(self, empty: pa.Table) -> list[str]:
         columns = self.columns
-        names = {columns.id, columns.time, columns.date, columns.x, columns.y}
+        names = {*columns.id_names, columns.time, columns.date, columns.x, columns.y}
         names.update(self.extra_columns())
         if (geometry := Frame(empty).geometry()) and names & set(geometry.axes):
             names.add(geometry.name)

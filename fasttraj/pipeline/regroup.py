@@ -11,6 +11,8 @@ from fasttraj.options import whole
 from fasttraj.pipeline.ids import SeenIds, hash_ids
 from fasttraj.tables.arrays import take
 from fasttraj.tables.encoding import changes
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.keys import SEPARATOR, trajectory_keys
 from fasttraj.tracks.tracks import MAX_TRACK_POINTS
 
 MAX_POINTS = 20_000_000
@@ -26,8 +28,12 @@ class TrajectoryTooLong(InputError):
     """A trajectory has more points than the job may hold."""
 
 
-def too_long(table: pa.Table, id: str | None, row: int, max_points: int) -> TrajectoryTooLong:
-    which = "The input, one trajectory," if id is None else f"Trajectory {table[id][row]}"
+def _id_at(table: pa.Table, id: tuple[str, ...], row: int) -> str:
+    return SEPARATOR.join(str(table[name][row]) for name in id)
+
+
+def too_long(table: pa.Table, id: tuple[str, ...], row: int, max_points: int) -> TrajectoryTooLong:
+    which = "The input, one trajectory," if not id else f"Trajectory {_id_at(table, id, row)}"
     return TrajectoryTooLong(
         f"{which} has over {max_points:,} points, and a trajectory must fit in memory whole. ",
         advice("Give its pieces ids of their own, or raise {max_points} if there is room."),
@@ -54,7 +60,7 @@ def gathered(
 
 
 def whole_trajectories(
-    tables: Iterable[pa.Table], id: str | None, max_points: int
+    tables: Iterable[pa.Table], id: tuple[str, ...], max_points: int
 ) -> Iterator[pa.Table]:
     """The same rows in tables of whole trajectories, each as soon as the next one has begun.
 
@@ -64,10 +70,10 @@ def whole_trajectories(
     held_rows = rows_before = 0
     seen, current = SeenIds(), np.empty(0, np.uint64)
     for table in filter(len, tables):
-        if id is None:
+        if not id:
             starts, hashes = np.zeros(1, np.int64), np.zeros(1, np.uint64)
         else:
-            starts, hashes = _runs(table[id], id)
+            starts, hashes = _streaks(trajectory_keys(Frame(table), id), id[0])
         hashes = np.concatenate([current, hashes])
         opens = np.append(True, hashes[1:] != hashes[:-1])[len(current) : len(hashes)]
         starts, hashes = starts[opens], hashes[len(current) :][opens]
@@ -75,9 +81,10 @@ def whole_trajectories(
         if len(starts) and (repeat := seen.add(hashes)) is not None:
             row = int(starts[repeat])
             raise NotGrouped(
-                f"Trajectory {table[id][row]} comes back at ",
+                f"Trajectory {_id_at(table, id, row)} comes back at ",
                 Row(rows_before + row),
-                f", after it has ended. Sort the stream by {id!r}; tables and files may be in "
+                f", after it has ended. Sort the stream by {', '.join(map(repr, id))}; "
+                "tables and files may be in "
                 "any order.",
             )
         edges = np.append(starts, len(table))
@@ -101,7 +108,7 @@ def whole_trajectories(
         yield pa.concat_tables(held)
 
 
-def _runs(ids: pa.ChunkedArray, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _streaks(ids: pa.ChunkedArray, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The rows at which an id may differ from the last, and their hashes."""
     comparable = not (pa.types.is_nested(ids.type) or pa.types.is_null(ids.type))
     starts = changes(ids) if comparable else np.arange(len(ids))

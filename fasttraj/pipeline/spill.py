@@ -20,6 +20,8 @@ from fasttraj.pipeline.regroup import gathered, too_long
 from fasttraj.runtime.jit import scratch
 from fasttraj.runtime.threads import batches
 from fasttraj.tables.arrays import from_numpy, plain, to_numpy
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.keys import trajectory_keys
 
 SLOTS = 256  # one for each value of a byte of the hash
 ROW = "fasttraj:row"
@@ -123,7 +125,7 @@ def with_dictionaries(table: pa.Table, like: pa.Schema) -> pa.Table:
 
 def partitioned(
     tables: Iterable[pa.Table],
-    id: str | None,
+    id: tuple[str, ...],
     folder: Path,
     part_rows: int,
     max_points: int,
@@ -150,15 +152,15 @@ def partitioned(
             yield pa.Table.from_batches(slot_file.read(*span)).combine_chunks()
 
 
-def _hashes(table: pa.Table, id: str | None) -> Hashes:
-    if id is None:
+def _hashes(table: pa.Table, id: tuple[str, ...]) -> Hashes:
+    if not id:
         return np.zeros(len(table), np.uint64)
-    hashes, has_id = hash_ids(table[id], id)
+    hashes, has_id = hash_ids(trajectory_keys(Frame(table), id), id[0])
     # Rows without an id are spread evenly. Inverted, row 7 does not pass for trajectory 7.
     return hashes if has_id.all() else np.where(has_id, hashes, ~hash_numbers(row_numbers(table)))
 
 
-def _is_one_trajectory(pieces: Iterable[pa.RecordBatch], id: str | None) -> bool:
+def _is_one_trajectory(pieces: Iterable[pa.RecordBatch], id: tuple[str, ...]) -> bool:
     first = None
     for piece in pieces:
         hashes = _hashes(pa.Table.from_batches([piece]), id)
@@ -169,7 +171,7 @@ def _is_one_trajectory(pieces: Iterable[pa.RecordBatch], id: str | None) -> bool
 
 
 def add_by_row(slot_file: SlotFile, table: pa.Table, rows: NDArray[np.int64], total: int) -> None:
-    """Add results under the input rows that they belong to, of which there are `total`."""
+    """Add results under the input rows that they belong to, out of `total`."""
     slot_file.add(numbered(table, rows), (rows // -(-total // SLOTS)).astype(np.uint8))
 
 

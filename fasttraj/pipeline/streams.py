@@ -41,7 +41,7 @@ def segment_batches(
 
     def segmented() -> Iterator[pa.RecordBatch]:
         row_counts = RowCounts()
-        for answer in job.over(whole_trajectories(tables, found.id, max_points)):
+        for answer in job.over(whole_trajectories(tables, found.id_names, max_points)):
             row_counts += answer.row_counts
             yield from answer.table.to_batches()
         row_counts.report(found)

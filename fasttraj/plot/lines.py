@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError, advice
+from fasttraj.api.segmentation import require_segments
+from fasttraj.errors import InputError
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.tables.arrays import plain, take
 from fasttraj.tables.encoding import encode
+from fasttraj.tables.keys import SEPARATOR
 from fasttraj.tracks.tracks import Batch, Tracks, concatenated
 
 Floats = NDArray[np.float64]
@@ -82,6 +84,8 @@ def texts(column: pa.ChunkedArray, rows: Integers) -> list[str]:
 def find_track(tracks: Tracks, trajectory: object) -> int:
     """The place in `tracks.ids` of an id, or of its spelling."""
     ids = [] if tracks.ids is None else texts(tracks.ids, np.arange(len(tracks)))
+    if isinstance(trajectory, list | tuple):
+        trajectory = SEPARATOR.join(map(str, trajectory))
     if str(trajectory) not in ids:
         some = f" Some ids are: {', '.join(ids[:5])}." if ids else " The input has no id column."
         raise InputError(f"There is no trajectory {trajectory!r}.{some}")
@@ -101,12 +105,7 @@ class Segmented:
     ) -> None:
         self.tracks = tracks = Tracks(points, keywords)
         frame = tracks.frame
-        if segment not in frame.names:
-            raise InputError(
-                f"There is no column {segment!r}. ",
-                advice("Segment the points first, or give {segment}."),
-            )
-        self._segments = encode(frame.column(segment), segment)[0]
+        self._segments = encode(require_segments(tracks, segment), segment)[0]
         self.legend: list[tuple[str, str]] = []
         lines = Lines(**concatenated(tracks.map(self._batch_lines, order_ties=True)))
         tracks.row_counts.check(tracks.columns)

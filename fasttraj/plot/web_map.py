@@ -97,7 +97,7 @@ def _to_mercator(lines: Lines) -> tuple[Floats, Floats]:
 def _facts(shown: Segmented, segment: str) -> dict[str, list[str]]:
     """What the pointer shows of each segment."""
     tracks, first_rows = shown.tracks, shown.lines.row[shown.lines.starts]
-    names = dict.fromkeys(filter(None, (tracks.columns.id, segment, shown.coloured_by)))
+    names = dict.fromkeys(filter(None, (*tracks.columns.id_names, segment, shown.coloured_by)))
     facts = {name: texts(tracks.frame.column(name), first_rows) for name in names}
     assert tracks.clock is not None
     return facts | {"start": texts(tracks.clock.values, first_rows)}

@@ -18,11 +18,15 @@ from fasttraj.tables.times import find_date
 
 _SAMPLE_ROWS = 4096
 
+Id = str | tuple[str, ...]
+"""One column, or two or more."""
+
 
 class ColumnKeywords(TypedDict, total=False):
     """The keywords that every function takes. Usual names are recognised without them."""
 
-    id: str | None
+    id: str | Sequence[str] | None
+    """The column that tells trajectories apart, or several that do so together."""
     time: str | None
     date: str
     """The dates, where `time` holds only the time of day."""
@@ -40,7 +44,7 @@ class ColumnKeywords(TypedDict, total=False):
 class Columns:
     """The columns in use."""
 
-    id: str | None
+    id: Id | None
     time: str | None
     x: str
     y: str
@@ -48,6 +52,10 @@ class Columns:
     date: str | None = None
     time_unit: Duration | None = None
     date_order: str | None = None
+
+    @property
+    def id_names(self) -> tuple[str, ...]:
+        return id_names(self.id)
 
     def keywords(self) -> dict[str, Any]:
         """The keywords that choose these columns in any part of the same input."""
@@ -57,7 +65,12 @@ class Columns:
         return keywords | {name: value for name, value in optional.items() if value is not None}
 
     def __str__(self) -> str:
-        return ", ".join(f"{k}={name}" for k, name in self.keywords().items() if k in ROLES)
+        named = self.keywords() | {"id": "+".join(self.id_names) or None}
+        return ", ".join(f"{role}={name}" for role, name in named.items() if role in ROLES)
+
+
+def id_names(id: Id | None) -> tuple[str, ...]:
+    return () if id is None else (id,) if isinstance(id, str) else id
 
 
 def checked_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,7 +78,16 @@ def checked_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
     for keyword in given:
         if keyword not in ColumnKeywords.__annotations__:
             raise unknown("keyword", keyword, ColumnKeywords.__annotations__)
-    return {k: str(v) if k in ROLES and v is not None else v for k, v in given.items()}
+    return {k: _named(k, v) if k in ROLES and v is not None else v for k, v in given.items()}
+
+
+def _named(role: str, value: Any) -> Id:
+    if role != "id" or not isinstance(value, list | tuple):
+        return str(value)
+    several = tuple(dict.fromkeys(map(str, value)))
+    if not several:
+        raise InputError(advice("The list of id columns is empty. Give {id} for none.", id=None))
+    return several if len(several) > 1 else several[0]
 
 
 def find_columns(
@@ -184,7 +206,7 @@ def _is_bare_date(column: pa.ChunkedArray) -> bool:
     return bool(pa.types.is_date(first.type))
 
 
-def find_id(frame: Frame, given: Mapping[str, Any], values_seen: bool = True) -> str | None:
+def find_id(frame: Frame, given: Mapping[str, Any], values_seen: bool = True) -> Id | None:
     if "id" in given:
         return given["id"]
     names: list[str] = []

@@ -17,6 +17,7 @@ from fasttraj.runtime.threads import batches, map_threads, thread_count
 from fasttraj.tables.arrays import is_stored_as, plain, require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
 from fasttraj.tables.frames import as_frame
+from fasttraj.tables.keys import trajectory_keys
 from fasttraj.tables.times import NO_TIME, read_clock
 from fasttraj.tracks.grouping import Groups, Reader, group_rows
 from fasttraj.tracks.mixing import refuse_mixed_tracks
@@ -108,9 +109,9 @@ class Tracks:
         time = [Numbers(self.clock.ticks, pa.int64(), NO_TIME)] if self.clock else []
         self._grouped: Sequence[Reader] = [each.__getitem__ for each in (x, y, *time)]
         if columns.id is not None:
-            self._ids = frame.column(columns.id)
+            self._ids = trajectory_keys(frame, columns.id_names, self.threads)
             self.groups, self._grouped = group_rows(
-                self._ids, columns.id, self._grouped, self.threads
+                self._ids, columns.id_names[0], self._grouped, self.threads
             )
         else:
             self.groups = Groups(np.array([0, len(frame)] if len(frame) else [0]))
@@ -129,8 +130,12 @@ class Tracks:
 
     @cached_property
     def ids(self) -> pa.ChunkedArray | None:
-        """Each trajectory's id, in order of first appearance; None without an id column."""
+        """Each trajectory's key, in order of first appearance; None without an id column."""
         return None if self.columns.id is None else take(self._ids, self.groups.first_rows())
+
+    def id_columns(self, rows: NDArray[np.int64]) -> dict[str, pa.ChunkedArray]:
+        """The id columns at these rows, to lead a table of results."""
+        return {name: take(self.frame.column(name), rows) for name in self.columns.id_names}
 
     def by_id(self) -> NDArray[np.int64]:
         """The trajectories in the order of their ids, which the order of the rows cannot change."""

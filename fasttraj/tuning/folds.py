@@ -56,7 +56,7 @@ class Folds:
         """The method after learning from these folds, given by id and time in a pyarrow table."""
         rows = self._rows[self._in(folds, self._row_track)]
         found, frame = self.tracks.columns, self.tracks.frame
-        used = (found.id, found.date, found.time, found.x, found.y, self.label, self.truth)
+        used = (*found.id_names, found.date, found.time, found.x, found.y, self.label, self.truth)
         names = [name for name in (*used, *method.channel_columns()) if name is not None]
         table = pa.table({name: take(frame.column(name), rows) for name in names})
         return method.trained(

@@ -240,7 +240,7 @@ def test_partitions_are_whole_trajectories_in_their_order(tmp_path, ids, part_ro
     table = spill.numbered(pa.table({"id": pa.array(ids, pa.uint64())}), np.arange(len(ids)))
     tables = map(pa.table, table.to_batches(17))
     found = []
-    for part in spill.partitioned(tables, "id", tmp_path, part_rows, 1000):
+    for part in spill.partitioned(tables, ("id",), tmp_path, part_rows, 1000):
         rows = part[spill.ROW].to_pylist()
         members = {ids[row] for row in rows} - {None}
         assert len(part) <= 2 * part_rows or len(members) == 1

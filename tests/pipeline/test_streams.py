@@ -61,9 +61,9 @@ def test_regrouping_against_a_loop(kind, runs, cuts, max_points):
     errors += (TrajectoryTooLong,) * (max(lengths, default=0) > max_points)
     if errors:
         with pytest.raises(errors):
-            list(whole_trajectories(tables, "id", max_points))
+            list(whole_trajectories(tables, ("id",), max_points))
         return
-    parts = [part["row"].to_pylist() for part in whole_trajectories(tables, "id", max_points)]
+    parts = [part["row"].to_pylist() for part in whole_trajectories(tables, ("id",), max_points)]
     assert [row for rows in parts for row in rows] == list(range(len(codes)))
     members = [code for rows in parts for code in {codes[row] for row in rows} - {None}]
     assert sorted(members) == sorted(order)

@@ -125,7 +125,7 @@ def test_ids_stay_text(awkward, crossing, tmp_path):
 
 def test_mistakes_are_named(crossing, tmp_path):
     for mistake, message in [
-        (lambda: plot.segments(crossing().drop_columns("segment_id")), "Segment the points first"),
+        (lambda: plot.segments(crossing().drop_columns("segment_id")), "Run segment"),
         (lambda: plot.segments(crossing(), trajectory="ship"), "Some ids are: boat"),
         (lambda: plot.segments(crossing(), colour="behavior"), "Did you mean"),
         (lambda: plot.segments(crossing()[:0]), "no usable point"),

@@ -20,7 +20,7 @@ from fasttraj.io.parts import Part, aligned_names, map_ahead
 from fasttraj.io.sources import File, blaming
 from fasttraj.io.text.delimited import TextFile
 from fasttraj.tables.arrays import from_numpy, has_byte, head, matches, value_bytes
-from fasttraj.tables.columns import find_time
+from fasttraj.tables.columns import find_time, id_names
 from fasttraj.tables.dates import TimeForm, WrittenTimes, is_time_of_day
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.names import ROLES, tiers, usual_names
@@ -65,7 +65,7 @@ def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
         return [
             n
             for k in keywords
-            for n in ([given[k]] if given.get(k) else usual_names(frame.names, k))
+            for n in (id_names(given[k]) if given.get(k) else usual_names(frame.names, k))
         ]
 
     for tier in [*tiers(tuple(frame.names), "id"), named("id")]:
