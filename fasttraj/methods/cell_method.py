@@ -19,6 +19,7 @@ from fasttraj.options import (
     nanoseconds,
     number,
     option,
+    positive_duration,
 )
 
 # A segment of `min_duration` then holds enough evidence to pay for its cuts, if it stands out.
@@ -29,6 +30,9 @@ UNITS_PER_MIN_DURATION = 4
 class CellMethod(Method):
     constants: ClassVar[Constants] = Constants()
 
+    scale: Duration | Literal["auto"] = option(
+        "auto", either(positive_duration, "auto"), "About how long a typical segment lasts."
+    )
     min_duration: Duration | Literal["auto"] = option(
         "auto", either(duration, "auto"), "The shortest segment, which also sets the scale."
     )
