@@ -93,19 +93,22 @@ def add_method(parser: ArgumentParser) -> None:
 
 def add_method_options(parser: ArgumentParser, help: str) -> None:
     group = parser.add_argument_group("method options")
+    group.add_argument(
+        "--scale", metavar="TIME", help="about how long a typical segment lasts, such as 10min"
+    )
     group.add_argument("--min-duration", metavar="TIME", help="the shortest segment, such as 5min")
     group.add_argument("--max-gap", metavar="TIME", help="cut at longer steps; 'auto' or 'none'")
     _add_settings(group, help)
 
 
 def method_options(args: Namespace) -> dict[str, Any]:
-    named = {name: getattr(args, name) for name in ("min_duration", "max_gap")}
+    named = {name: getattr(args, name) for name in ("scale", "min_duration", "max_gap")}
     return {name: value(text) for name, text in named.items() if text is not None} | _settings(args)
 
 
 def has_method(args: Namespace) -> bool:
     """Whether any flag that chooses or sets a method was given."""
-    return any((args.method, args.model, args.min_duration, args.max_gap, args.set))
+    return any((args.method, args.model, args.scale, args.min_duration, args.max_gap, args.set))
 
 
 def method(args: Namespace) -> Any:
