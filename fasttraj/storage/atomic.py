@@ -1,14 +1,12 @@
 """Writing a file whole or not at all."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from fasttraj.errors import InputError
-
-PathLike = str | os.PathLike[str]
+from fasttraj.storage.addresses import PathLike
 
 
 @contextmanager
