@@ -1,6 +1,6 @@
 """Least-squares Bezier curves of paths.
 
-A path's points are equally spaced, so fitting and sampling are products with fixed matrices.
+A path's vertices are equally spaced, so fitting and sampling are products with fixed matrices.
 """
 
 import functools
@@ -39,17 +39,17 @@ def _fitting_matrix(degree: int) -> Floats:
 
 def _de_casteljau(control: Floats, parameters: Floats) -> Floats:
     """Each curve at its own row of parameters."""
-    points = control.transpose(2, 0, 1)[..., None] + np.zeros_like(parameters[:, None])
-    while len(points) > 1:
-        points = points[:-1] + (points[1:] - points[:-1]) * parameters[:, None]
-    return points[0]
+    level = control.transpose(2, 0, 1)[..., None] + np.zeros_like(parameters[:, None])
+    while len(level) > 1:
+        level = level[:-1] + (level[1:] - level[:-1]) * parameters[:, None]
+    return level[0]
 
 
 class Curves:
-    """The curves of some paths. Arrays are (track, axis, point)."""
+    """The curves of some paths. Arrays are (track, axis, position along it)."""
 
     def __init__(self, paths: Floats, degree: int) -> None:
-        # Working from the first point keeps a far origin out of the rounding.
+        # Working from the first vertex keeps a far origin from adding rounding errors.
         self._origin = paths[..., :1]
         self._paths = paths - self._origin
         self._control = multiply(self._paths, _fitting_matrix(degree))

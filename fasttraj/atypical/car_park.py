@@ -64,7 +64,7 @@ def _ordinary(
 
 
 def _follow(random: np.random.Generator, waypoints: Waypoints, step: float) -> Floats:
-    """Fixes a step apart along roughly those waypoints, with rounded corners and some noise."""
+    """Points a step apart along roughly those waypoints, with rounded corners and some noise."""
     corners = np.array(waypoints) + random.normal(0, 0.4, (len(waypoints), 2))
     reached = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
     along = np.arange(0, reached[-1], step * random.uniform(0.8, 1.2))

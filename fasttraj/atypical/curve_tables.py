@@ -21,10 +21,24 @@ def bezier_control_points(
     threads: int | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Any:
-    """`degree` + 1 rows for each trajectory: its id, `point`, `x` and `y`.
+    """The control points of each trajectory's least-squares Bezier curve.
 
-    Control points of longitude and latitude lie off the ground, so they come as `x`, `y` and `z`
-    in metres from the Earth's centre.
+    Args:
+        points: A table of points. Without a time column, row order is the order of travel.
+        degree: Of the curve, from 1 to 20.
+        threads: How many to use. By default, all cores.
+        **columns: Which columns to read, such as `id`, `x` and `y`. Usual names are recognised.
+
+    Returns:
+        A table of the caller's kind, with `degree` + 1 rows for each trajectory: its id, `point`,
+        `x` and `y`. Control points of longitude and latitude lie off the ground, so they come as
+        `x`, `y` and `z` in metres from the Earth's centre.
+
+    Examples:
+        >>> import pyarrow as pa
+        >>> line = pa.table({"x": [100.0, 200.0, 400.0], "y": [500.0, 500.0, 500.0]})
+        >>> ft.bezier_control_points(line, degree=3)["x"].to_numpy().round()
+        array([100., 200., 300., 400.])
     """
 
     def control_points(curves: Curves) -> Arrays:
@@ -42,11 +56,26 @@ def bezier_samples(
     threads: int | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Any:
-    """`samples` rows for each trajectory: its id, `point`, the position, and `dx` and `dy`.
+    """Positions and directions along each trajectory's Bezier curve.
 
-    The position is `x` and `y`, or `lon` and `lat`. `dx` and `dy` are the unit direction of travel
-    (east and north), or 0 for a track of no length. `spacing` is "parameter" for equal steps of the
-    curve's parameter, or "distance" for equal lengths of the curve.
+    Args:
+        points: A table of points. Without a time column, row order is the order of travel.
+        samples: How many to take from each curve, from 2 to 1,000.
+        degree: Of the curve, from 1 to 20.
+        spacing: "parameter" for equal steps of the curve's parameter, or "distance" for equal
+            lengths of the curve.
+        threads: How many to use. By default, all cores.
+        **columns: Which columns to read, such as `id`, `x` and `y`. Usual names are recognised.
+
+    Returns:
+        A table of the caller's kind, with `samples` rows for each trajectory: its id, `point`, the
+        position (`x` and `y`, or `lon` and `lat`), `dx` and `dy`. The last two are the unit
+        direction of travel (east and north), or 0 for a track of no length.
+
+    Examples:
+        >>> samples = ft.bezier_samples(synthetic.tracks(3, 200), samples=10)
+        >>> len(samples), samples.column_names
+        (30, ['trajectory_id', 'point', 'lon', 'lat', 'dx', 'dy'])
     """
     samples = whole(2, 1000)("samples", samples)
     spacing = one_of("parameter", "distance")("spacing", spacing)
@@ -60,11 +89,13 @@ def bezier_samples(
 
 
 def _curve_table(tracks: Tracks, degree: int, describe: Callable[[Curves], Arrays]) -> Any:
-    """A row for each column of the (track, point) arrays that `describe` makes."""
+    """A table of the arrays that `describe` makes, which have some values for each track."""
     degree = check_degree("degree", degree)
-    arrays = map_paths(tracks, RESOLUTION, lambda paths, _: describe(Curves(paths.points, degree)))
+    arrays = map_paths(
+        tracks, RESOLUTION, lambda paths, _: describe(Curves(paths.vertices, degree))
+    )
     tracks.report()
-    places, _ = arrays.pop("track"), arrays.pop("fixes")
+    places, _ = arrays.pop("track"), arrays.pop("size")
     each = next(iter(arrays.values())).shape[1]
     arrays = {"point": np.tile(np.arange(each, dtype=np.int32), len(places)), **arrays}
     columns = {name: from_numpy(values.ravel()) for name, values in arrays.items()}

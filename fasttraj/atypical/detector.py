@@ -1,6 +1,7 @@
 """The detector: fitted on typical trajectories alone, it gives a verdict on any other."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, Unpack
 
@@ -11,25 +12,52 @@ import pyarrow.compute as pc
 from fasttraj.atypical.bezier import DEGREE, SAMPLES, check_degree, check_samples
 from fasttraj.atypical.features import Features
 from fasttraj.atypical.fitted import Fitted, from_saved
-from fasttraj.atypical.inputs import Arrays, map_paths, ordered_tracks, with_ids
+from fasttraj.atypical.inputs import Arrays, Traced, map_paths, ordered_tracks, trace, with_ids
 from fasttraj.atypical.paths import RESOLUTION, Paths, coordinates
-from fasttraj.atypical.scene import FINE_RESOLUTION, RouteScene, Scene
+from fasttraj.atypical.scene import FINE_RESOLUTION, RouteScene, Scene, chunks
 from fasttraj.atypical.search import Integers
-from fasttraj.errors import InputError, advice
+from fasttraj.errors import InputError, Message, advice
 from fasttraj.options import number, one_of, option, whole
-from fasttraj.runtime.threads import thread_count
+from fasttraj.runtime.threads import map_threads, thread_count
 from fasttraj.storage.model_file import Saved
 from fasttraj.storage.saveable import Saveable
-from fasttraj.tables.arrays import from_numpy, plain, take, to_numpy
+from fasttraj.tables.arrays import from_numpy, to_numpy
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tracks.tracks import Tracks
+from fasttraj.tracks.tracks import Tracks, concatenated
 
 RULES = ("conformal", "two_nearest", "nearest_pair", "closest_pair")
 
 
+class TooFewTypicalWarning(Message, UserWarning):
+    """There are too few typical trajectories to keep the false alarms down to `alpha`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class AtypicalDetector(Saveable):
-    """Flags trajectories whose Bezier curve is far from that of every typical trajectory."""
+    """Flags trajectories whose Bezier curve is far from that of every typical trajectory.
+
+    It judges the route and its direction, so it needs no time column: without one, row order is
+    the order of travel.
+
+    Args:
+        alpha: The share of false alarms to accept, up to 0.5.
+        neighbours: Measure to this nearest typical trajectory. With 3, an odd path taken three
+            times cannot hide behind itself.
+        score: "curve" compares whole curves. "off_route" measures how far a track gets from all
+            typical tracks, which suits partial tracks but is blind to direction.
+        degree: Of the Bezier curve, from 1 to 20.
+        samples: How many positions to take from each curve, from 2 to 64.
+        features: "shape", or "published" for x, y and dx/dy at each sample.
+        rule: "conformal" flags by `alpha`. "two_nearest", "nearest_pair" and "closest_pair" are
+            readings of the published threshold.
+
+    Examples:
+        >>> from fasttraj.atypical.car_park import car_park
+        >>> typical, unknown = car_park()
+        >>> verdicts = ft.AtypicalDetector(alpha=0.01).fit(typical).classify(unknown)
+        >>> verdicts.filter(verdicts["atypical"])["trajectory_id"].to_pylist()
+        ['wrong-way-car', 'car-across-the-bays']
+    """
 
     name: ClassVar[str] = "atypical-detector"
 
@@ -39,7 +67,7 @@ class AtypicalDetector(Saveable):
         "curve", one_of("curve", "off_route"), "'off_route' suits data with partial tracks."
     )
     degree: int = option(DEGREE, check_degree, "Of the Bezier curve.")
-    samples: int = option(SAMPLES, check_samples, "Points taken from each curve.")
+    samples: int = option(SAMPLES, check_samples, "Positions taken from each curve.")
     features: str = option(
         "shape", one_of("shape", "published"), "'published' is x, y and dx/dy at each sample."
     )
@@ -58,20 +86,51 @@ class AtypicalDetector(Saveable):
     def fit(
         self, typical: Any, *, threads: int | None = None, **columns: Unpack[ColumnKeywords]
     ) -> Self:
-        """Learn from trajectories that are all typical. Returns this detector."""
+        """Learn from trajectories that are all typical.
+
+        Args:
+            typical: A table of points. It should hold at least 1 / `alpha` - 1 trajectories.
+            threads: How many to use. By default, all cores.
+            **columns: Which columns to read, such as `id`, `x` and `y`, if not the usual names.
+
+        Returns:
+            This detector, fitted.
+
+        Examples:
+            >>> detector = ft.AtypicalDetector().fit(synthetic.tracks(39, 50))
+            >>> detector.false_alarm_rate
+            0.05
+        """
         tracks = ordered_tracks(typical, columns, threads)
-        self.fit_tracks(tracks)
+        traced = self.trace(tracks)
+        tracks.report()
+        self.fit_traced([traced], threads)
         return self
 
     def classify(
         self, unknown: Any, *, threads: int | None = None, **columns: Unpack[ColumnKeywords]
     ) -> Any:
-        """A row for each trajectory, in order of first appearance.
+        """Judge trajectories against the typical ones.
 
-        It has the id, `distance`, `p_value`, `atypical`, the id of the `nearest` typical
-        trajectory, and how far and where it strays most: `off_route`, `off_route_x` and
-        `off_route_y`, or `off_route_m`, `off_route_lon` and `off_route_lat`. A trajectory that was
-        fitted, with the same id and points, is judged against the others.
+        A trajectory that was fitted, with the same id and points, is judged against the others.
+
+        Args:
+            unknown: A table of points, in the coordinates that the detector was fitted on.
+            threads: How many to use. By default, all cores.
+            **columns: Which columns to read, such as `id`, `x` and `y`, if not the usual names.
+
+        Returns:
+            A table of the caller's kind, with a row for each trajectory in order of first
+            appearance. It has the id, `distance`, `p_value`, `atypical`, the id of the `nearest`
+            typical trajectory, and how far and where it strays most: `off_route`, `off_route_x`
+            and `off_route_y`, or `off_route_m`, `off_route_lon` and `off_route_lat`.
+
+        Examples:
+            >>> from fasttraj.atypical.car_park import car_park
+            >>> typical, unknown = car_park()
+            >>> verdicts = ft.AtypicalDetector().fit(typical).classify(unknown)
+            >>> verdicts.select(["trajectory_id", "atypical"]).to_pylist()[-1]
+            {'trajectory_id': 'car-across-the-bays', 'atypical': True}
         """
         tracks = ordered_tracks(unknown, columns, threads)
         verdicts = self.verdicts(tracks)
@@ -81,34 +140,83 @@ class AtypicalDetector(Saveable):
     def fit_classify(
         self, points: Any, *, threads: int | None = None, **columns: Unpack[ColumnKeywords]
     ) -> Any:
-        """Fit, and judge each trajectory against all the others."""
+        """Fit, and judge each trajectory against all the others.
+
+        Args:
+            points: A table of points, in which most trajectories are typical.
+            threads: How many to use. By default, all cores.
+            **columns: Which columns to read, such as `id`, `x` and `y`, if not the usual names.
+
+        Returns:
+            The table that `classify` would.
+
+        Examples:
+            >>> verdicts = ft.AtypicalDetector(alpha=0.1).fit_classify(synthetic.tracks(40, 50))
+            >>> len(verdicts), sum(verdicts["atypical"].to_pylist())
+            (40, 4)
+        """
         tracks = ordered_tracks(points, columns, threads)
-        self.fit_tracks(tracks)
-        return tracks.frame.like(self.verdicts(tracks))
+        traced = self.trace(tracks)
+        tracks.report()
+        self.fit_traced([traced], threads)
+        rows = self.fitted.rows_of(tracks.ids, len(tracks))[traced.places]
+        judged = map_threads(
+            lambda at: self._judge(traced.paths[at], rows[at]),
+            chunks(np.arange(len(rows))),
+            tracks.threads,
+        )
+        return tracks.frame.like(self._table(tracks, traced.places, concatenated(judged)))
+
+    def trace(self, tracks: Tracks) -> Traced:
+        """What `fit_traced` needs of `ordered_tracks`. The caller reports unusable rows."""
+        return trace(tracks, self._resolution)
+
+    def fit_traced(self, parts: Sequence[Traced], threads: int | None = None) -> None:
+        """What `fit` does, for an input that was traced in parts of whole trajectories."""
+        count, threads = sum(len(part.paths) for part in parts), thread_count(threads)
+        if count <= self.neighbours:
+            raise InputError(
+                f"Fitting needs at least {self.neighbours + 1} typical trajectories, and found "
+                f"{count}. ",
+                advice("Give more, or name the column that tells them apart with {id}."),
+            )
+        ids = pa.concat_arrays([part.ids for part in parts])
+        order = to_numpy(pc.sort_indices(ids), pa.int64(), 0)  # so that row order changes nothing
+        paths = Paths(**concatenated([vars(part.paths) for part in parts]))[order]
+        sizes = np.concatenate([part.sizes for part in parts])[order]
+        scene = self._scene(paths, threads)
+        calibration = scene.find_copies(sizes, self.neighbours, threads)
+        self._keep(Fitted(scene, ids.take(from_numpy(order)), calibration))
+        if (rate := self.false_alarm_rate) and rate > self.alpha:
+            too_few = TooFewTypicalWarning(
+                f"{len(calibration)} distinct typical trajectories are too few for ",
+                advice("{alpha}. ", alpha=self.alpha),
+                "Whatever is further out than all of them is flagged: "
+                f"expect {rate:.1%} false alarms.",
+            )
+            warnings.warn(too_few, stacklevel=3)
 
     def verdicts(self, tracks: Tracks) -> pa.Table:
         """What `classify` returns, for `ordered_tracks`. The caller reports unusable rows."""
-        fitted = self.fitted
         if tracks.columns.geographic != self.geographic:
             axes = "{lon} and {lat}" if self.geographic else "{x} and {y}"
             raise InputError(
                 "The detector was fitted on another kind of coordinates. ",
                 advice("Give " + axes + " in the same units, or fit again."),
             )
-        rows = fitted.rows_of(tracks.ids, len(tracks))
+        rows = self.fitted.rows_of(tracks.ids, len(tracks))
         judged = map_paths(tracks, self._resolution, lambda paths, at: self._judge(paths, rows[at]))
-        places, _ = judged.pop("track"), judged.pop("fixes")
-        results = {name: from_numpy(values) for name, values in judged.items()}
-        results["nearest"] = fitted.ids.take(results["nearest"])
-        if len(places) < len(tracks):
-            position = np.full(len(tracks), -1)
-            position[places] = np.arange(len(places))
-            with_nulls = from_numpy(position, position >= 0)
-            results = {name: values.take(with_nulls) for name, values in results.items()}
-        return with_ids(tracks, np.arange(len(tracks)), results)
+        places, _ = judged.pop("track"), judged.pop("size")
+        return self._table(tracks, places, judged)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has learnt from typical trajectories, or was loaded."""
+        return self._fitted is not None
 
     @property
     def fitted(self) -> Fitted:
+        """What it has learnt."""
         if self._fitted is None:
             raise InputError("The detector is not fitted. Call fit() with typical trajectories.")
         return self._fitted
@@ -125,7 +233,19 @@ class AtypicalDetector(Saveable):
         return max(1, int(self.alpha * ranks)) / ranks if self.rule == "conformal" else None
 
     def replace(self, **options: Any) -> Self:
-        """A copy with some options changed. It stays fitted if only `alpha` or `rule` change."""
+        """A copy with some options changed.
+
+        Args:
+            **options: The new values.
+
+        Returns:
+            The copy. It stays fitted if only `alpha` or `rule` change.
+
+        Examples:
+            >>> detector = ft.AtypicalDetector().fit(synthetic.tracks(40, 50))
+            >>> detector.replace(alpha=0.1).is_fitted, detector.replace(degree=5).is_fitted
+            (True, False)
+        """
         changed = super().replace(**options)
         if self.options() | {"alpha": changed.alpha, "rule": changed.rule} == changed.options():
             changed._keep(self._fitted)
@@ -158,30 +278,23 @@ class AtypicalDetector(Saveable):
         object.__setattr__(self, "_fitted", fitted)  # the options are frozen, the fit is not
 
     def fit_tracks(self, tracks: Tracks) -> None:
-        """What `fit` does, for `ordered_tracks`."""
-        traced = map_paths(tracks, self._resolution, lambda paths, _: vars(paths))
+        traced = self.trace(tracks)
         tracks.report()
-        if len(traced["track"]) <= self.neighbours:
-            raise InputError(
-                f"Fitting needs at least {self.neighbours + 1} typical trajectories, and found "
-                f"{len(traced['track'])}. ",
-                advice("Give more, or name the column that parts them with {id}."),
-            )
-        assert tracks.ids is not None
-        ids = plain(take(tracks.ids, traced["track"])).combine_chunks()
-        order = to_numpy(pc.sort_indices(ids), pa.int64(), 0)  # so that row order changes nothing
-        scene = self._scene(Paths(traced["points"], traced["wander"])[order], tracks.threads)
-        calibration = scene.find_copies(traced["fixes"][order], self.neighbours, tracks.threads)
-        self._keep(Fitted(scene, ids.take(from_numpy(order)), calibration))
-        if (rate := self.false_alarm_rate) and rate > self.alpha:
-            warnings.warn(
-                f"{len(calibration)} distinct typical trajectories are too few for alpha "
-                f"{self.alpha:g}. Whatever is further out than all of them is flagged: expect "
-                f"{rate:.1%} false alarms.",
-                stacklevel=3,
-            )
+        self.fit_traced([traced], tracks.threads)
+
+    def _table(self, tracks: Tracks, places: Integers, judged: Arrays) -> pa.Table:
+        """A row for each track. Those at `places` were judged, and the others get nulls."""
+        results = {name: from_numpy(values) for name, values in judged.items()}
+        results["nearest"] = self.fitted.ids.take(results["nearest"])
+        if len(places) < len(tracks):
+            position = np.full(len(tracks), -1)
+            position[places] = np.arange(len(places))
+            with_nulls = from_numpy(position, position >= 0)
+            results = {name: values.take(with_nulls) for name, values in results.items()}
+        return with_ids(tracks, np.arange(len(tracks)), results)
 
     def _judge(self, paths: Paths, rows: Integers) -> Arrays:
+        """The verdicts' columns. `rows` has the typical track that shares each path's id."""
         fitted = self.fitted
         own = fitted.own_groups(paths, rows)
         found = fitted.scene.measure(paths, own, self.neighbours, self.rule)
@@ -192,7 +305,7 @@ class AtypicalDetector(Saveable):
         else:
             bar = fitted.calibration.min() if found.bar is None else found.bar
             atypical = fitted.without_rounding(found.distance) > bar
-        place = coordinates(paths.points[np.arange(len(paths)), :, found.where])
+        place = coordinates(paths.vertices[np.arange(len(paths)), :, found.where])
         return {
             "distance": found.distance,
             "p_value": p_value,

@@ -1,5 +1,6 @@
-"""Paths as feature vectors, between which the Euclidean distance tells how unlike they are."""
+"""Paths as feature vectors. The further apart two vectors are, the less alike the paths."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,23 +28,23 @@ class Features:
     centre: Floats
     radius: float
     wander: float
-    """How much wander varies. Where tracks often stop and jitter, it counts for little."""
+    """The spread of the typical paths' wander, by which each path's wander is divided."""
 
     @classmethod
     def scaled_to(cls, typical: Paths, published: bool, degree: int, samples: int) -> Self:
-        points = typical.points[:: -(-len(typical) // _TRACKS_FOR_RADIUS)]
-        radius = float(np.sqrt(points.var(axis=(0, 2)).sum()))
+        sample = typical.vertices[:: math.ceil(len(typical) / _TRACKS_FOR_RADIUS)]
+        radius = float(np.sqrt(sample.var(axis=(0, 2)).sum()))
         radius = radius if radius > _MIN_RADIUS else 1.0
         wander = max(float(typical.wander.std()), _MIN_WANDER)
-        return cls(published, degree, samples, points.mean(axis=(0, 2)), radius, wander)
+        return cls(published, degree, samples, sample.mean(axis=(0, 2)), radius, wander)
 
     def of(self, paths: Paths) -> Floats:
-        every = (paths.points.shape[2] - 1) // (RESOLUTION - 1)
-        curves = Curves(paths.points[..., ::every], self.degree)
+        every = (paths.vertices.shape[2] - 1) // (RESOLUTION - 1)
+        curves = Curves(paths.vertices[..., ::every], self.degree)
         return self._published(curves) if self.published else self._shape(curves, paths.wander)
 
     def _shape(self, curves: Curves, wander: Floats) -> Floats:
-        """Position, direction, and what the curve leaves out; free of unit, rotation and origin."""
+        """Position, direction, misfit and wander. Unit, rotation and origin change no distance."""
         positions, tangents = curves.sample(self.samples)
         return np.column_stack(
             [

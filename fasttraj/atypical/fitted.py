@@ -25,7 +25,7 @@ _SCENE_TIE = 1e-9
 class Fitted:
     scene: Scene
     ids: pa.Array
-    """Of the scene's paths."""
+    """The id of each of the scene's paths."""
     calibration: Floats
     """The leave-one-out distance of each group of copies, in the order of their first tracks."""
 
@@ -50,15 +50,16 @@ class Fitted:
             return np.full(count, NOBODY)
 
     def own_groups(self, paths: Paths, rows: Integers) -> Integers:
-        """The group of each path that is the very track fitted at its row, else `NOBODY`."""
+        """Each path's group if it equals the typical path at its row, and otherwise `NOBODY`."""
         named = np.flatnonzero(rows != NOBODY)
-        same = named[(paths.points[named] == self.scene.paths.points[rows[named]]).all(axis=(1, 2))]
+        fitted = self.scene.paths.vertices[rows[named]]
+        same = named[(paths.vertices[named] == fitted).all(axis=(1, 2))]
         groups = np.full(len(rows), NOBODY)
         groups[same] = self.scene.groups[rows[same]]
         return groups
 
     def rank(self, distance: Floats, own: Integers) -> tuple[Integers, Integers]:
-        """How many groups other than its `own` are as far out as each path, and of how many."""
+        """For each path: how many groups are as far out, and how many there are, less its `own`."""
         level = self.without_rounding(distance)
         as_far = len(self._sorted) - self._sorted.searchsorted(level)
         fitted = own != NOBODY
@@ -73,7 +74,7 @@ class Fitted:
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write(table)
         return {
-            "paths": self.scene.paths.points,
+            "paths": self.scene.paths.vertices,
             "wander": self.scene.paths.wander,
             "groups": self.scene.groups,
             "calibration": self.calibration,

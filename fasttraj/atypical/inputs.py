@@ -1,6 +1,7 @@
 """Tables as tracks whose time, if they have one, only puts the points in order."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from fasttraj.atypical.paths import Paths, make_paths
 from fasttraj.errors import InputError
-from fasttraj.tables.arrays import floats, from_numpy, is_text, plain, require_numbers
+from fasttraj.tables.arrays import floats, from_numpy, is_text, plain, require_numbers, take
 from fasttraj.tables.columns import checked_keywords, find_time
 from fasttraj.tables.frames import Frame, as_frame
 from fasttraj.tables.geometry import Geometry
@@ -28,6 +29,7 @@ class _WholeNumberTime(Frame):
     def __init__(self, frame: Frame, time: str) -> None:
         self.table, self.names, self._frame, self._time = frame.table, frame.names, frame, time
         values = floats(require_numbers(frame.column(time), time))
+        # The bits of a positive float, read as an integer, sort as the float does.
         ranks = abs(values).view(np.int64) * np.where(values < 0, -1, 1)
         self._ranks = pa.chunked_array([from_numpy(ranks, np.isfinite(values))])
 
@@ -60,8 +62,8 @@ def map_paths(
 ) -> Arrays:
     """Join what `work` makes of some paths and their places in `tracks.ids`, over all tracks.
 
-    The result also has those places, as "track", and each path's count of "fixes". Tracks with no
-    usable point are left out.
+    The result also has those places, as "track", and each track's number of points, as "size".
+    Tracks with no usable point are left out.
     """
 
     def map_batch(batch: Batch) -> Arrays:
@@ -73,15 +75,37 @@ def map_paths(
                 batch.x[span], batch.y[span], offsets - offsets[0], batch.geographic, resolution
             )
             places = batch.tracks[first : first + _TRACKS_AT_ONCE]
-            parts.append({"track": places, "fixes": np.diff(offsets), **work(paths, places)})
+            parts.append({"track": places, "size": np.diff(offsets), **work(paths, places)})
         return concatenated(parts)
 
     return concatenated(tracks.map(map_batch, order_ties=True))
 
 
+@dataclass(frozen=True)
+class Traced:
+    """The paths of the tracks that have a usable point. It is all that fitting needs of a table."""
+
+    paths: Paths
+    sizes: NDArray[np.int64]
+    """Each track's number of points."""
+    places: NDArray[np.int64]
+    """Each track's place in `Tracks.ids`."""
+    ids: pa.Array | None
+    """None without an id column."""
+
+
+def trace(tracks: Tracks, resolution: int) -> Traced:
+    arrays = map_paths(tracks, resolution, lambda paths, _: vars(paths))
+    places, sizes = arrays.pop("track"), arrays.pop("size")
+    ids = None if tracks.ids is None else plain(take(tracks.ids, places)).combine_chunks()
+    return Traced(Paths(**arrays), sizes, places, ids)
+
+
 def with_ids(tracks: Tracks, places: NDArray[np.int64], columns: dict[str, Any]) -> pa.Table:
     """A result table, led by the id columns of the trajectories at these places."""
     ids = tracks.id_columns(tracks.groups.first_rows()[places])
-    for name in ids.keys() & columns.keys():
-        raise InputError(f"The id column {name!r} has the name of a result column. Rename it.")
+    if clashes := sorted(ids.keys() & columns.keys()):
+        raise InputError(
+            f"The id column {clashes[0]!r} has the name of a result column. Rename it."
+        )
     return pa.table(ids | columns)

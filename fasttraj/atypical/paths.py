@@ -1,4 +1,4 @@
-"""A track's path: a fixed number of points, equally spaced along its length.
+"""A track's path: a fixed number of vertices, equally spaced along its length.
 
 Planar tracks have two axes. Longitude and latitude become three, in metres from the Earth's centre,
 where no meridian or pole is special.
@@ -17,31 +17,35 @@ Floats = NDArray[np.float64]
 
 RESOLUTION = 64
 
-# How many times the track's mean step the way to a lone fix must be, for it to be a spike.
-_SPIKE_STEPS = 2.0
-_END_SPIKE_STEPS = 4.0
-_FEWEST_TO_TELL_SPIKES = 5
-# Jitter at a standstill must add no length, so fixes count only when they are this far apart, in
-# units of the track's extent over the path's resolution.
+# A point is a lone detour if the steps to it and back are this many times the track's mean step.
+_DETOUR_STEPS = 2.0
+_END_DETOUR_STEPS = 4.0
+_FEWEST_TO_TELL_DETOURS = 5
+# Jitter at a standstill must add no length, so a point counts only if it is this far from the last
+# one that did. The unit is the track's extent divided by the number of vertices.
 _HEADWAY = 0.64
 
 
 @dataclass(frozen=True)
 class Paths:
-    points: Floats
-    """By (track, axis, point)."""
+    vertices: Floats
+    """By (track, axis, vertex)."""
     wander: Floats
-    """The log of each track's length over its path's, which grows with shuffling on the spot."""
+    """For each track, log(its length / its path's length). Shuffling on the spot raises it."""
 
     def __len__(self) -> int:
-        return len(self.points)
+        return len(self.vertices)
 
     def __getitem__(self, rows: NDArray[np.int64] | slice) -> "Paths":
-        return Paths(self.points[rows], self.wander[rows])
+        return Paths(self.vertices[rows], self.wander[rows])
+
+    @property
+    def points(self) -> Floats:
+        return self.vertices
 
     @property
     def geographic(self) -> bool:
-        return self.points.shape[1] == 3
+        return self.vertices.shape[1] == 3
 
 
 def make_paths(
@@ -49,18 +53,18 @@ def make_paths(
 ) -> Paths:
     """The path of each track, none of which is empty."""
     axes, count = 3 if geographic else 2, len(offsets) - 1
-    fixes = scratch((3, len(x)), np.float64)
-    fixes[0], fixes[1], fixes[2] = _to_space(x, y) if geographic else (x, y, 0.0)
+    points = scratch((3, len(x)), np.float64)
+    points[0], points[1], points[2] = _to_space(x, y) if geographic else (x, y, 0.0)
     paths, wander = scratch((count * axes, resolution), np.float64), np.empty(count)
-    _trace(fixes, offsets, axes, scratch(len(x), np.float64), paths, wander)
+    _trace(points, offsets, axes, scratch(len(x), np.float64), paths, wander)
     shaped = paths.reshape(count, axes, resolution)
-    if geographic:  # a long step runs under the surface
+    if geographic:  # vertices on a long step lie under the surface, so lift them onto it
         shaped *= EARTH_RADIUS_M / np.maximum(lengths(shaped), 1.0)[:, None]
     return Paths(shaped, wander)
 
 
 def lengths(vectors: Floats) -> Floats:
-    """Of vectors along axis 1."""
+    """The length of each vector. Its components lie along axis 1."""
     return np.sqrt(sum(vectors[:, axis] ** 2 for axis in range(vectors.shape[1])))
 
 
@@ -110,28 +114,32 @@ def _place(
     b: int,
     share: float,
 ) -> None:
-    """Put fix `at` that share of the way from fix `a` to fix `b`."""
+    """Put point `at` that share of the way from point `a` to point `b`."""
     x[at] = x[a] + share * (x[b] - x[a])
     y[at] = y[a] + share * (y[b] - y[a])
     z[at] = z[a] + share * (z[b] - z[a])
 
 
 @inline
-def _mend_spikes(
+def _mend_lone_detours(
     x: Out[np.float64], y: Out[np.float64], z: Out[np.float64], steps: Out[np.float64]
 ) -> None:
-    """Move each lone, far-off fix to where its neighbours put it."""
+    """Move each lone, far-off point to where its neighbours put it.
+
+    This goes by distance alone, as a track may have no time. A spike (see motion/faults.py) is
+    told by its speed.
+    """
     last, total = len(x) - 1, 0.0
     for i in range(last):
         steps[i] = math.sqrt(_squared(x, y, z, i, i + 1))
         total += steps[i]
     for i in range(1, last):
         away, others = min(steps[i - 1], steps[i]), total - steps[i - 1] - steps[i]
-        if away * (last - 2) > _SPIKE_STEPS * others and away**2 > _squared(x, y, z, i - 1, i + 1):
+        if away * (last - 2) > _DETOUR_STEPS * others and away**2 > _squared(x, y, z, i - 1, i + 1):
             _place(x, y, z, i, i - 1, i + 1, 0.5)
     for end, own, inward in ((0, 0, 1), (last, last - 1, -1)):
         usual = max(steps[own + inward], (total - steps[own]) / (last - 1))
-        if steps[own] > _END_SPIKE_STEPS * usual:
+        if steps[own] > _END_DETOUR_STEPS * usual:
             _place(x, y, z, end, end + inward, end + 2 * inward, -1.0)
 
 
@@ -143,9 +151,9 @@ def _thin(
     resolution: int,
     travelled: Out[np.float64],
 ) -> tuple[int, float]:
-    """Move the fixes that make headway to the front, with the length up to each.
+    """Move the points that make headway to the front, and note the length `travelled` to each.
 
-    Returns the place of the last, and the length before thinning.
+    Returns the index of the last one kept, and the track's length before thinning.
     """
     extent = length = 0.0
     for i in range(1, len(x)):
@@ -164,33 +172,33 @@ def _thin(
 
 @kernel
 def _trace(
-    fixes: Out2d[np.float64],
+    points: Out2d[np.float64],
     offsets: In[np.int64],
     axes: int,
     travelled: Out[np.float64],
     paths: Out2d[np.float64],
     wander: Out[np.float64],
 ) -> None:
-    """`fixes` has a row each for x, y and z, and is overwritten."""
+    """`points` has a row each for x, y and z, and is overwritten."""
     resolution = paths.shape[1]
     for track in range(len(offsets) - 1):
         first, stop, row = offsets[track], offsets[track + 1], track * axes
-        x, y, z = fixes[0][first:stop], fixes[1][first:stop], fixes[2][first:stop]
-        if len(x) >= _FEWEST_TO_TELL_SPIKES:
-            _mend_spikes(x, y, z, travelled)
+        x, y, z = points[0][first:stop], points[1][first:stop], points[2][first:stop]
+        if len(x) >= _FEWEST_TO_TELL_DETOURS:
+            _mend_lone_detours(x, y, z, travelled)
         last, length = _thin(x, y, z, resolution, travelled)
         wander[track] = math.log(length / travelled[last]) if last else 0.0
         spacing, b = travelled[last] / (resolution - 1), min(1, last)
-        for point in range(resolution):
-            while b < last and travelled[b] < point * spacing:
+        for vertex in range(resolution):
+            while b < last and travelled[b] < vertex * spacing:
                 b += 1
             a = max(b - 1, 0)
             step = travelled[b] - travelled[a]
-            share = (point * spacing - travelled[a]) / step if step > 0 else 0.0
-            paths[row, point] = x[a] + share * (x[b] - x[a])
-            paths[row + 1, point] = y[a] + share * (y[b] - y[a])
+            share = (vertex * spacing - travelled[a]) / step if step > 0 else 0.0
+            paths[row, vertex] = x[a] + share * (x[b] - x[a])
+            paths[row + 1, vertex] = y[a] + share * (y[b] - y[a])
             if axes == 3:
-                paths[row + 2, point] = z[a] + share * (z[b] - z[a])
+                paths[row + 2, vertex] = z[a] + share * (z[b] - z[a])
 
 
 @kernel

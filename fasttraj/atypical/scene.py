@@ -20,25 +20,29 @@ _CHUNK = 512
 
 @dataclass(frozen=True)
 class Measures:
-    """For each path."""
+    """How some paths compare with the typical ones. Each array has a value for each path."""
 
     distance: Floats
     nearest: Integers
     off_route: Floats
     where: Integers
-    """The point of the path that is furthest off route."""
+    """The vertex of the path that is furthest off route."""
     bar: Floats | None = None
     """The distance above which a published rule calls it atypical."""
 
 
+def chunks(rows: Integers) -> list[Integers]:
+    return np.array_split(rows, len(rows) // _CHUNK + 1)
+
+
 def in_chunks(work: Callable[[Integers], tuple[Any, ...]], rows: Integers, threads: int) -> Any:
     """The arrays that `work` returns for `rows`, made in threads."""
-    parts = map_threads(work, np.array_split(rows, len(rows) // _CHUNK + 1), threads)
+    parts = map_threads(work, chunks(rows), threads)
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
 class Scene:
-    """Measures by the distance between feature vectors. `group` or `find_copies` completes it."""
+    """Measures by the distance between feature vectors. Call `group` or `find_copies` first."""
 
     def __init__(self, paths: Paths, features: Features, threads: int) -> None:
         self.paths, self.groups, self._features = paths, np.arange(len(paths)), features
@@ -52,7 +56,7 @@ class Scene:
         self.groups = groups
         self._index.set_owners(groups)
 
-    def find_copies(self, fixes: Integers, neighbours: int, threads: int) -> Floats:
+    def find_copies(self, sizes: Integers, neighbours: int, threads: int) -> Floats:
         """Group the copies, and return the leave-one-out distance of each group's first track."""
 
         def search(rows: Integers, count: int) -> tuple[Floats, Integers]:
@@ -65,15 +69,18 @@ class Scene:
         back = self._index.order.argsort()
         distances, found = search(self._index.order, neighbours)
         distances, found = distances[back], found[back]
-        self.group(group_copies(search, distances[:, 0], self.paths.points, fixes, neighbours + 1))
+        self.group(
+            group_copies(search, distances[:, 0], self.paths.vertices, sizes, neighbours + 1)
+        )
         merged = np.bincount(self.groups)[self.groups] > 1
         firsts = self.groups == everyone
+        # A distance is out of date if its track, or a neighbour that it found, joined a group.
         stale = np.flatnonzero(firsts & (merged | merged[found].any(axis=1)))
         distances[stale] = search(stale, neighbours)[0]
         return distances[firsts, -1]
 
     def measure(self, paths: Paths, skip: Integers, neighbours: int, rule: str) -> Measures:
-        """Against every group but the one in `skip`."""
+        """Measure each path against the typical ones, leaving out its group in `skip`."""
         vectors = self._features.of(paths)
         distances, rows = self._index.nearest(vectors, neighbours, skip)
         nearest, bar = rows[:, 0].copy(), None
@@ -82,7 +89,7 @@ class Scene:
             bar = np.linalg.norm(self._vectors[rows[:, 0]] - self._vectors[rows[:, 1]], axis=1)
         elif rule == "nearest_pair":
             bar = self._index.nearest(self._vectors[nearest], 1, self.groups[nearest])[0][:, 0]
-        off_route, where = furthest_from(paths.points, self.paths.points, nearest)
+        off_route, where = furthest_from(paths.vertices, self.paths.vertices, nearest)
         return Measures(distances[:, -1], nearest, self._in_units(off_route), where, bar)
 
     def _in_units(self, straight: Floats) -> Floats:
@@ -95,10 +102,12 @@ class RouteScene(Scene):
     def group(self, groups: Integers) -> None:
         super().group(groups)
         self.unit = self._features.radius
-        self._vertices = Index(self._points(self.paths), groups.repeat(FINE_RESOLUTION))
+        self._vertex_index = Index(
+            self._centred_vertices(self.paths), groups.repeat(FINE_RESOLUTION)
+        )
 
-    def find_copies(self, fixes: Integers, neighbours: int, threads: int) -> Floats:
-        super().find_copies(fixes, neighbours, threads)
+    def find_copies(self, sizes: Integers, neighbours: int, threads: int) -> Floats:
+        super().find_copies(sizes, neighbours, threads)
 
         def leave_out(at: Integers) -> tuple[Floats]:
             return (self.measure(self.paths[at], at, neighbours, "conformal").distance,)
@@ -106,17 +115,18 @@ class RouteScene(Scene):
         return in_chunks(leave_out, np.unique(self.groups), threads)[0]
 
     def measure(self, paths: Paths, skip: Integers, neighbours: int, rule: str) -> Measures:
-        found = self._vertices.nearest(
-            self._points(paths), neighbours, skip.repeat(FINE_RESOLUTION)
+        found = self._vertex_index.nearest(
+            self._centred_vertices(paths), neighbours, skip.repeat(FINE_RESOLUTION)
         )[1].reshape(len(paths), FINE_RESOLUTION, neighbours)
         away = distances_beside(
-            paths.points, self.paths.points, np.ascontiguousarray(found[..., -1])
+            paths.vertices, self.paths.vertices, np.ascontiguousarray(found[..., -1])
         )
         each, where = np.arange(len(paths)), away.argmax(axis=1)
         off_route = self._in_units(away[each, where])
         return Measures(off_route, found[each, where, 0] // FINE_RESOLUTION, off_route, where)
 
-    def _points(self, paths: Paths) -> Floats:
+    def _centred_vertices(self, paths: Paths) -> Floats:
         return (
-            paths.points.swapaxes(1, 2).reshape(-1, paths.points.shape[1]) - self._features.centre
+            paths.vertices.swapaxes(1, 2).reshape(-1, paths.vertices.shape[1])
+            - self._features.centre
         )

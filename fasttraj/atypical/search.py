@@ -4,6 +4,8 @@ Feature vectors are long but vary mostly along a few axes. The tree splits on th
 given up as soon as the axes summed so far put all its rows out of reach.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,30 +18,31 @@ NOBODY = -1
 _SEVERAL = -2
 _LEAF = 32
 _STRIDE = 4
-"""Axes summed between two looks at whether to give a leaf up."""
+"""After every so many axes, the search checks whether it can give a leaf up."""
 _BOX_AXES = 8
 _ROWS_FOR_AXES = 1000
 
 
 class Index:
-    """Rows that each have an owner, from 0. A search finds the nearest of distinct owners."""
+    """Vectors that each have an owner, numbered from 0. A search finds each owner at most once."""
 
     def __init__(self, vectors: Floats, owners: Integers) -> None:
-        sample = vectors[:: -(-len(vectors) // _ROWS_FOR_AXES)]
+        sample = vectors[:: math.ceil(len(vectors) / _ROWS_FOR_AXES)]
         centred = sample - sample.mean(axis=0)
         axes = np.linalg.eigh(multiply(centred.T, centred)).eigenvectors[:, ::-1]
         self._axes = np.pad(axes, ((0, 0), (0, -len(axes) % _STRIDE)))
         rotated = multiply(vectors, self._axes)
 
         self.order, self._boxes = _split(rotated[:, : min(len(axes), _BOX_AXES)])
-        """The rows with close ones together. Queries in this order find their leaves in cache."""
-        # Filling up with a row again is harmless, since an owner counts once.
+        """The rows, leaf by leaf. Queries in this order find their leaves in the CPU's cache."""
+        # The last leaf is filled up with its last row. That is harmless, as an owner counts once.
         self._rows = np.pad(self.order, (0, -len(vectors) % _LEAF), "edge")
         leaves = rotated[self._rows].reshape(-1, _LEAF, rotated.shape[1])
         self._leaves = np.ascontiguousarray(leaves.swapaxes(1, 2)).reshape(len(leaves), -1)
         self.set_owners(owners)
 
     def set_owners(self, owners: Integers) -> None:
+        """Also notes which nodes hold just one owner, so that a search can skip them whole."""
         self._owners = owners[self._rows]
         level = np.pad(self._owners, (0, len(self._boxes) // 2 * _LEAF - len(self._rows)), "edge")
         levels, width = [], _LEAF
@@ -86,7 +89,7 @@ def _split(vectors: Floats) -> tuple[Integers, Floats]:
     boxes = np.full((2 << depth, 2 * axes), np.inf)
     for level in range(depth + 1):
         size = _LEAF << (depth - level)
-        used = -(-count // size)
+        used = math.ceil(count / size)
         nodes = values[:, : used * size].reshape(axes, used, size)
         low, high = np.fmin.reduce(nodes, axis=2), np.fmax.reduce(nodes, axis=2)
         boxes[1 << level :][:used] = np.vstack([low, high]).T

@@ -6,24 +6,27 @@ from numpy.typing import NDArray
 from fasttraj.atypical.paths import Floats
 from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, unsigned
 
-# Coprime with both resolutions. Points taken in this scattered order soon meet a large distance,
-# and the rest are then dismissed by the first step that comes as close.
+# Vertices are visited this far apart, which reaches them all as it is coprime with both
+# resolutions. A large distance then turns up early, and most other vertices are ruled out at once.
 _SCATTER = 37
 
 
 def furthest_from(
     paths: Floats, routes: Floats, chosen: NDArray[np.int64]
 ) -> tuple[Floats, NDArray[np.int64]]:
-    """Each path's largest distance from its `chosen` route, and the point where that is."""
+    """Each path's largest distance from its `chosen` route, and the vertex where that is."""
     squared, where = np.empty(len(paths)), np.empty(len(paths), np.int64)
     _furthest(_by_axis(paths), _by_axis(routes), chosen, paths.shape[1], squared, where)
     return np.sqrt(squared), where
 
 
-def distances_beside(paths: Floats, routes: Floats, vertices: NDArray[np.int64]) -> Floats:
-    """Each point's distance from the two steps that meet at its vertex of all `routes`."""
-    squared = np.empty(vertices.shape)
-    _beside(_by_axis(paths), _by_axis(routes), vertices, paths.shape[1], squared)
+def distances_beside(paths: Floats, routes: Floats, nearest: NDArray[np.int64]) -> Floats:
+    """Each vertex's distance from the two steps that meet at its `nearest` vertex of `routes`.
+
+    `nearest` counts the vertices of all routes, one route after another.
+    """
+    squared = np.empty(nearest.shape)
+    _beside(_by_axis(paths), _by_axis(routes), nearest, paths.shape[1], squared)
     return np.sqrt(squared)
 
 
@@ -32,9 +35,9 @@ def _by_axis(paths: Floats) -> Floats:
 
 
 @inline
-def _to_step(path: In2d[np.float64], point: int, route: In2d[np.float64], step: int) -> float:
-    """The squared distance from a point to the line from route point `step` to the next."""
-    at, start, end = unsigned(point), unsigned(step), unsigned(step + 1)
+def _to_step(path: In2d[np.float64], vertex: int, route: In2d[np.float64], step: int) -> float:
+    """The squared distance from a vertex of the path to one step of the route."""
+    at, start, end = unsigned(vertex), unsigned(step), unsigned(step + 1)
     along = length = 0.0
     for axis in range(len(path)):
         change = route[axis, end] - route[axis, start]
@@ -59,18 +62,18 @@ def _furthest(
     count = paths.shape[1]
     for track in range(len(chosen)):
         path, route = paths[track * axes :][:axes], routes[chosen[track] * axes :][:axes]
-        furthest, point = -1.0, 0
+        furthest, vertex = -1.0, 0
         for _ in range(count):
             least = np.inf
-            for turn in range(2 * count):  # outwards from the step of the same number
-                step = point + (turn >> 1 if turn & 1 else -1 - (turn >> 1))
+            for turn in range(2 * count):  # the route's steps, outwards from this vertex's
+                step = vertex + (turn >> 1 if turn & 1 else -1 - (turn >> 1))
                 if 0 <= step < count - 1:
-                    least = min(least, _to_step(path, point, route, step))
+                    least = min(least, _to_step(path, vertex, route, step))
                     if least <= furthest:
                         break
             if least > furthest:
-                furthest, where[track] = least, point
-            point = (point + _SCATTER) % count
+                furthest, where[track] = least, vertex
+            vertex = (vertex + _SCATTER) % count
         squared[track] = furthest
 
 
@@ -78,17 +81,17 @@ def _furthest(
 def _beside(
     paths: In2d[np.float64],
     routes: In2d[np.float64],
-    vertices: In2d[np.int64],
+    nearest: In2d[np.int64],
     axes: int,
     squared: Out2d[np.float64],
 ) -> None:
     count = paths.shape[1]
-    for track in range(len(vertices)):
+    for track in range(len(nearest)):
         path = paths[track * axes :][:axes]
-        for point in range(count):
-            owner, vertex = divmod(vertices[track, point], count)
+        for vertex in range(count):
+            owner, corner = divmod(nearest[track, vertex], count)
             route = routes[owner * axes :][:axes]
-            squared[track, point] = min(
-                _to_step(path, point, route, max(vertex - 1, 0)),
-                _to_step(path, point, route, min(vertex, count - 2)),
+            squared[track, vertex] = min(
+                _to_step(path, vertex, route, max(corner - 1, 0)),
+                _to_step(path, vertex, route, min(corner, count - 2)),
             )

@@ -67,11 +67,11 @@ def test_reversed_tracks_and_swerves_are_found():
 
 
 @pytest.mark.parametrize("at", [0, 1, 17, -2, -1])
-def test_a_lone_spike_is_not_atypical(at):
-    spiked = [track.copy() for track in USUAL]
-    for track in spiked:
+def test_a_lone_detour_is_not_atypical(at):
+    moved = [track.copy() for track in USUAL]
+    for track in moved:
         track[at, 1] += 80
-    assert share_flagged(TYPICAL, spiked) < 0.12
+    assert share_flagged(TYPICAL, moved) < 0.12
 
 
 @pytest.mark.parametrize(
