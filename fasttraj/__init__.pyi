@@ -6,6 +6,7 @@ from .atypical import AtypicalDetector as AtypicalDetector
 from .atypical import bezier_control_points as bezier_control_points
 from .atypical import bezier_samples as bezier_samples
 from .errors import InputError as InputError
+from .errors import InputWarning as InputWarning
 from .errors import UnusableRowsWarning as UnusableRowsWarning
 from .io import read as read
 from .io import write as write

@@ -114,6 +114,10 @@ class UnusableRowsWarning(Message, UserWarning):
     """Some rows could not be used, and got null results. The message says how many and why."""
 
 
+class InputWarning(Message, UserWarning):
+    """Part of the input was passed over or is in doubt. The message says which part and why."""
+
+
 def advice(template: str, **values: Any) -> list[Part]:
     """Parts for a sentence in which each `{name}` is a keyword, with its value if one is given.
 

@@ -44,9 +44,9 @@ def atypical(
     verdict = verdicts[chosen : chosen + 1]
     *_, off_route, stray_x, stray_y = (column[0].as_py() for column in verdict.columns)
 
-    typical, geographic = detector.fitted.scene.paths.points, detector.geographic
+    typical, geographic = detector.fitted.scene.paths.vertices, detector.geographic
     x, y = _fixes_of(tracks, chosen)
-    path = make_paths(x, y, np.array([0, len(x)]), geographic, RESOLUTION).points
+    path = make_paths(x, y, np.array([0, len(x)]), geographic, RESOLUTION).vertices
     name = (
         "The trajectory" if tracks.ids is None else label(texts(tracks.ids, np.array([chosen]))[0])
     )
