@@ -10,6 +10,7 @@ NUMBA_CPU_NAME (such as x86-64-v3) and NUMBA_CPU_FEATURES= for both the build an
 
 import time
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from fasttraj.cli import console
 
@@ -18,20 +19,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     pass
 
 
-def run(args: Namespace) -> None:
+def every_kernel() -> list[Any]:
     import fasttraj
     from fasttraj.runtime.jit import KERNELS
 
-    start = time.perf_counter()
     for name in dir(fasttraj):
         getattr(fasttraj, name)  # imports its module, which lists its kernels
+    return KERNELS
+
+
+def run(args: Namespace) -> None:
+    start, kernels = time.perf_counter(), every_kernel()
     with console.progress(args, "kernels") as progress:
-        for done, kernel in enumerate(KERNELS, 1):
+        for done, kernel in enumerate(kernels, 1):
             kernel.compile()
-            progress(done, len(KERNELS))
+            progress(done, len(kernels))
     seconds = time.perf_counter() - start
     console.result(
         args,
-        f"{len(KERNELS)} kernels are ready, after {seconds:.1f} s.",
-        {"kernels": len(KERNELS), "seconds": seconds},
+        f"{len(kernels)} kernels are ready, after {seconds:.1f} s.",
+        {"kernels": len(kernels), "seconds": seconds},
     )

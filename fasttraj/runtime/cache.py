@@ -1,28 +1,30 @@
 """The on-disk cache of compiled kernels.
 
-numba's own cache watches only the file that defines a kernel, so a changed helper leaves it stale,
-and it cannot read a prefilled read-only folder. This one names each entry by a digest of all that
-goes into the machine code. An entry is therefore never rewritten with other content, which also
-makes it safe for several processes to compile at once.
+numba's own cache watches only the file that defines a kernel, so a changed helper leaves it stale.
+It also cannot read a prefilled read-only folder, and it trusts a damaged file. Here each kernel is
+one file, named by a digest of all that goes into the machine code, and led by a checksum. Processes
+that compile at once therefore need no lock.
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
 import logging
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 import numba
-from numba.core import caching, config
-from numba.core.registry import cpu_target
-from numba.misc.appdirs import AppDirs
+
+from fasttraj.runtime import numba_internals
 
 log = logging.getLogger("fasttraj.compile")
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -41,8 +43,9 @@ def _ingredients(function: Any, seen: set[Any]) -> Iterator[str]:
     """The source of a function and of its helpers, and the constants that they read."""
     seen.add(function)
     yield _source(function.__module__)
-    for name in _global_names(function.__code__):
-        value = function.__globals__.get(name)
+    named = map(function.__globals__.get, _global_names(function.__code__))
+    enclosed = (variable.cell_contents for variable in function.__closure__ or ())
+    for value in (*named, *enclosed):
         value = getattr(value, "__wrapped__", value)
         if inspect.isfunction(value):
             if value not in seen and value.__module__.startswith("fasttraj"):
@@ -51,70 +54,68 @@ def _ingredients(function: Any, seen: set[Any]) -> Iterator[str]:
             yield repr(getattr(value, "tolist", lambda value=value: value)())
 
 
-def fingerprint(function: Callable[..., Any]) -> str:
+def _fingerprint(function: Any, signature: tuple[Any, ...]) -> str:
     toolchain = (
+        sys.implementation.cache_tag,
+        getattr(sys, "abiflags", ""),
         numba.__version__,
-        cpu_target.target_context.codegen().magic_tuple(),
-        config.BOUNDSCHECK,
+        numba_internals.target(),
+        numba.config.BOUNDSCHECK,
         _source("fasttraj.runtime.jit"),
+        _source(numba_internals.__name__),
     )
-    parts = (repr(toolchain), *_ingredients(function, set()))
+    parts = (
+        repr(toolchain),
+        function.__qualname__,
+        repr(signature),
+        *_ingredients(function, set()),
+    )
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
 
 
-class _Locator(caching._CacheLocator):
-    def __init__(self, folder: Path, digest: str) -> None:
-        self.folder, self.digest = folder, digest
+class CacheEntry:
+    """A kernel's file, which may be in either of two folders."""
 
-    def get_cache_path(self) -> str:
-        return str(self.folder)
+    def __init__(self, function: Any, signature: tuple[Any, ...]) -> None:
+        source = Path(inspect.getfile(function))
+        chosen = numba.config.CACHE_DIR
+        folders = (
+            Path(chosen, "fasttraj") if chosen else source.parent / "__pycache__",
+            numba_internals.user_cache_folder("fasttraj"),
+        )
+        self._kernel = f"{source.stem}.{function.__name__}"
+        self._name = f"{self._kernel}-{_fingerprint(function, signature)}.nbc"
+        self._paths = [folder / self._name for folder in folders]
 
-    def get_source_stamp(self) -> str:
-        return self.digest
+    def read(self) -> bytes | None:
+        """The compiled kernel, from the first folder that holds it undamaged."""
+        for place, path in enumerate(self._paths):
+            with suppress(OSError):
+                stored = path.read_bytes()
+                checksum, compiled = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+                if checksum == self._checksum(compiled):
+                    # `fasttraj compile` must fill the first folder, even if the second is full.
+                    _write_to_first(self._paths[:place], stored)
+                    return compiled
+        log.info("compiling %s", self._kernel)
+        return None
 
-    get_disambiguator = get_source_stamp
+    def write(self, compiled: bytes) -> None:
+        _write_to_first(self._paths, self._checksum(compiled) + compiled)
 
-    def has_entry(self, name: str) -> bool:
-        with contextlib.suppress(OSError):
-            return any(self.folder.glob(f"*.{name}-{self.digest}.py{_PYTHON}*.nbc"))
-        return False
-
-    def is_writable(self) -> bool:
-        with contextlib.suppress(OSError):
-            self.ensure_cache_path()
-            return True
-        return False
-
-    @classmethod
-    def from_function(cls, function: Any, file: str) -> "_Locator | None":
-        """The first folder that holds the kernel, or else the first that could."""
-        if config.CACHE_DIR:
-            folders = [Path(config.CACHE_DIR, "fasttraj")]
-        else:
-            folders = [Path(file).parent / "__pycache__"]
-        folders.append(Path(AppDirs("fasttraj", appauthor=False).user_cache_dir))
-        digest = fingerprint(function)
-        places = [cls(folder, digest) for folder in folders]
-        filled = next((place for place in places if place.has_entry(function.__name__)), None)
-        return filled or next((place for place in places if place.is_writable()), None)
+    def _checksum(self, compiled: bytes) -> bytes:
+        return hashlib.sha256(self._name.encode() + compiled).digest()
 
 
-_PYTHON = f"{sys.version_info.major}{sys.version_info.minor}"
-
-
-class _Entries(caching.CompileResultCacheImpl):
-    _locator_classes = (_Locator,)
-
-
-class KernelCache(caching.FunctionCache):
-    _impl_class = _Entries
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        compiled = super().load_overload(signature, context)
-        if compiled is None:
-            log.info("compiling %s", self._py_func.__name__)
-        return compiled
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs the next start, not this run
-            super().save_overload(signature, compiled)
+def _write_to_first(paths: Sequence[Path], content: bytes) -> None:
+    """Write the first path that can be written. If none can, the next process compiles again."""
+    for path in paths:
+        draft = path.with_suffix(f".{os.urandom(4).hex()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(content)
+            draft.replace(path)
+            return
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()

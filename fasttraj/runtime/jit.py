@@ -16,7 +16,8 @@ import pyarrow as pa
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
-from fasttraj.runtime.cache import KernelCache, log
+from fasttraj.runtime.cache import CacheEntry
+from fasttraj.runtime.numba_internals import NO_REFERENCE_COUNTS, compile_once
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,7 +31,7 @@ Out2d = Annotated[np.ndarray[Any, np.dtype[Scalar]], (2, False)]
 
 # No fastmath: a vector lane and the scalar tail of a loop must round alike, or a trajectory's
 # result would depend on its place in a batch. The NumPy error model lets division vectorise.
-_FLAGS = {"error_model": "numpy", "_nrt": False}
+_FLAGS = {"error_model": "numpy", **NO_REFERENCE_COUNTS}
 _SCALARS = {int: numba.int64, float: numba.float64, bool: numba.boolean}
 
 # numba checks every signed index for being negative, which stops a loop from vectorising. An
@@ -77,14 +78,9 @@ class Kernel:
     def _build(self) -> Any:
         hints = get_type_hints(self.function, include_extras=True)
         hints.pop("return", None)
-        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_FLAGS)(self.function)
-        try:
-            dispatcher._cache = KernelCache(self.function)
-        except RuntimeError:
-            log.info("compiling %s, with nowhere to keep it", self.function.__name__)
-        dispatcher.compile(tuple(_numba_type(hint) for hint in hints.values()))
-        dispatcher.disable_compile()
-        return dispatcher
+        signature = tuple(_numba_type(hint) for hint in hints.values())
+        entry = CacheEntry(self.function, signature)
+        return compile_once(self.function, signature, entry, nogil=True, **_FLAGS)
 
 
 def kernel(function: Function) -> Function:
