@@ -14,7 +14,14 @@ import pyarrow as pa
 
 from fasttraj.errors import InputError, Part, unknown
 from fasttraj.tables.arrays import booleans, chunked, from_numpy, nan_as_null, to_numpy, without_nan
-from fasttraj.tables.geometry import Coordinates, Crs, Geometry, decode_points, find_geometry
+from fasttraj.tables.geometry import (
+    LON_LAT,
+    Coordinates,
+    Crs,
+    Geometry,
+    decode_points,
+    find_geometry,
+)
 from fasttraj.tables.names import usual_names
 from fasttraj.tables.notation import typed_values
 
@@ -51,6 +58,13 @@ class Frame:
 
     def geometry(self) -> Geometry | None:
         return find_geometry(self.table.schema)
+
+    def crs_of(self, x: str, geographic: bool) -> Crs:
+        """The system that a position is in, once its columns are divided by `Crs.scale`."""
+        geometry = None if x in self.names else self.geometry()
+        if geometry and geometry.crs.definition and not geometry.crs.web_mercator:
+            return geometry.crs
+        return Crs.read(LON_LAT if geographic else None)
 
     def to_arrow(self) -> pa.Table:
         return self.table
