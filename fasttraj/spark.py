@@ -17,7 +17,7 @@ from fasttraj.errors import InputError, advice
 from fasttraj.methods.base import Method
 from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.options import Duration, names
-from fasttraj.pipeline.jobs import Classify, Job, Segment, Summarize
+from fasttraj.pipeline.jobs import POINTS, Classify, Job, Segment, Summarize
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
 from fasttraj.tables.arrays import is_text
 from fasttraj.tables.columns import ColumnKeywords, Columns, find_columns
@@ -117,7 +117,7 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
         position = empty.column_names.index(job.columns.time)
         empty = empty.set_column(position, job.columns.time, pa.nulls(0, pa.float64()))
     answer = job(empty)  # mistakes in the call show here, on the driver
-    passed_through = [] if answer.points is None else points.schema.fields
+    passed_through = points.schema.fields if POINTS in answer.tables else []
     used = points.columns if passed_through else job.needed(empty)
     # Spark has no dictionary type.
     added = pa.schema(

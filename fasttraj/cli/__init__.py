@@ -7,6 +7,7 @@ that asking for help stays quick.
 import argparse
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ Input is Parquet, Arrow, delimited text, GPX or GeoLife: files, folders or globs
 _FAILED, _MENDABLE = 1, 2
 _BY_SIGNAL = 128
 _SIGPIPE = 13  # not in `signal` on Windows
+_STOPS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 
 
 class _Help(argparse.RawDescriptionHelpFormatter):
@@ -85,13 +87,19 @@ def _own_process(threads: int | None) -> Iterator[None]:
     import pyarrow as pa
 
     atexit.register(gc.freeze)  # collecting numba's objects at exit takes a tenth of a second
-    handler, cores = signal.signal(signal.SIGTERM, _stop), pa.cpu_count()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console may lack a column name's letters
+            stream.reconfigure(errors="backslashreplace")
+    # Under `nohup` a hang-up is ignored, and stays so.
+    stops = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]
+    handlers, cores = {number: signal.signal(number, _stop) for number in stops}, pa.cpu_count()
     if threads and threads > 0:  # readers use as many threads as Arrow does
         pa.set_cpu_count(min(threads, cores))
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
         pa.set_cpu_count(cores)
 
 

@@ -11,12 +11,13 @@ from typing import Any, Unpack
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fasttraj.errors import InputError
+from fasttraj.errors import FilePath, InputError
 from fasttraj.io.formats import wkb
 from fasttraj.io.formats.geojson import GeoJsonWriter
 from fasttraj.io.sources import Inputs, codec_of, format_of, input_files, suffix_of
 from fasttraj.io.text.writing import TextWriter
-from fasttraj.storage.atomic import PathLike, atomic_path
+from fasttraj.storage.addresses import PathLike, is_remote, local_path, public_name
+from fasttraj.storage.atomic import atomic_path, cannot_write, check_writable, real_path
 from fasttraj.tables.arrays import floats, plain, require_numbers
 from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_position
 from fasttraj.tables.frames import Frame, as_frame
@@ -27,41 +28,52 @@ _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 
 def wants_lines(path: PathLike) -> bool:
     """Whether the name is that of a format for shapes."""
-    return format_of(path) == "geojson" or str(path).lower().endswith(
-        (".geoparquet", ".geo.parquet")
-    )
+    name = public_name(path).lower()
+    return suffix_of(name) == ".geojson" or name.endswith((".geoparquet", ".geo.parquet"))
 
 
 def _output_format(path: PathLike) -> str:
-    format = format_of(path)
-    if format in ("text", "geojson") or (format in ("parquet", "arrow") and not codec_of(path)):
+    name = public_name(path)
+    format = "geojson" if suffix_of(name) == ".geojson" else format_of(name)
+    if format in ("text", "geojson") or (format in ("parquet", "arrow") and not codec_of(name)):
         return format
-    raise InputError(
-        f"Cannot tell which format to write from the name {path}. End it with .parquet, .arrow, "
-        ".csv, .tsv, .csv.gz, .geoparquet or .geojson."
+    raise cannot_write(
+        path,
+        "its name does not say which format to use. End it with .parquet, .arrow, .csv, .tsv, "
+        ".csv.gz, .geoparquet or .geojson.",
     )
 
 
-def refuse_replacing_inputs(output: PathLike, inputs: Inputs) -> None:
-    sources, target = input_files(inputs), Path(output).expanduser()
-    if target.exists() and any(map(target.samefile, sources)):
-        raise InputError(f"{output} is also an input. Choose another name for the output.")
+def _identity(file: Any) -> object:
+    """What two names of one file share."""
+    if is_remote(str(file)):
+        return public_name(str(file))
+    try:
+        status = local_path(file).stat()
+    except OSError:
+        return real_path(file)
+    return status.st_dev, status.st_ino
+
+
+def refuse_replacing_inputs(outputs: PathLike | Iterable[PathLike], inputs: Inputs) -> None:
+    """Refuse, before any work, a file that cannot be written or that would replace another."""
+    sources, targets = set(map(_identity, input_files(inputs))), set()
+    for output in [outputs] if isinstance(outputs, str | os.PathLike) else outputs:
+        target, name = _identity(output), FilePath(public_name(output))
+        if target in sources:
+            raise InputError(name, " is also an input. Choose another name for the output.")
+        if target in targets:
+            raise InputError("Two outputs are called ", name, ". Give each its own name.")
+        targets.add(target)
+        check_writable(output)
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Inputs) -> None:
-    """Refuse, before any work, a file that cannot be written or that would replace an input."""
-    targets = set()
-    for output in filter(None, outputs):
-        target = Path(output).expanduser().resolve()
-        refuse_replacing_inputs(output, inputs)
-        if target in targets:
-            raise InputError(f"Two outputs are called {output}. Give each its own name.")
-        targets.add(target)
+    """`refuse_replacing_inputs` for tables, whose names must also say a format."""
+    named = list(filter(None, outputs))
+    refuse_replacing_inputs(named, inputs)
+    for output in named:
         _output_format(output)
-        if not target.parent.is_dir():
-            raise InputError(f"Cannot write {output}: there is no folder {target.parent}.")
-        if target.is_dir() or not os.access(target.parent, os.W_OK):
-            raise InputError(f"Cannot write {output}: it is a folder, or in a read-only one.")
 
 
 class Writer:
@@ -92,12 +104,30 @@ def open_writer(
     **keywords: Unpack[ColumnKeywords],
 ) -> Iterator[Writer]:
     """A `Writer` whose file takes the name `path` once the block has succeeded. See `write`."""
+    with (
+        atomic_path(path) as draft,
+        open_draft(draft, path, schema, spreadsheet_safe=spreadsheet_safe, **keywords) as writer,
+    ):
+        yield writer
+
+
+@contextmanager
+def open_draft(
+    draft: Path,
+    path: PathLike,
+    schema: pa.Schema,
+    *,
+    spreadsheet_safe: bool = False,
+    **keywords: Unpack[ColumnKeywords],
+) -> Iterator[Writer]:
+    """A `Writer` for the draft of `path`, whose own name says the format."""
+    path = public_name(path)
     format = _output_format(path)
     add_points = None
     if wants_lines(path) and not _has_shapes(schema):
         schema, add_points = _point_geometry(schema, checked_keywords(keywords))
     schema = _file_schema(schema, format)
-    with atomic_path(path) as draft, ExitStack() as stack:
+    with ExitStack() as stack:
         stream = stack.enter_context(pa.output_stream(str(draft), codec_of(path), 1 << 16))
         with _refusing(path):
             sink = _sink(stream, schema, format, suffix_of(path), spreadsheet_safe)
@@ -138,8 +168,8 @@ def _refusing(path: PathLike) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(
-            f"Cannot write {path}: {error}. Convert that column, or write an .arrow file."
+        raise cannot_write(
+            path, f"{error}. Convert that column, or write an .arrow file."
         ) from None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError
-from fasttraj.pipeline.jobs import Answer, Job
+from fasttraj.pipeline.jobs import POINTS, Answer, Job
 from fasttraj.pipeline.regroup import NotGrouped, TrajectoryTooLong, whole_trajectories
 from fasttraj.pipeline.source import PART_BYTES, PART_ROWS, Source
 from fasttraj.pipeline.spill import (
@@ -28,9 +28,9 @@ from fasttraj.pipeline.spill import (
     with_dictionaries,
     without_dictionaries,
 )
+from fasttraj.runtime.progress import Progress
 
 Result = TypeVar("Result")
-Progress = Callable[[int, int | None], None]
 
 # A longer trajectory goes by way of the disk, where it needs only the columns that the job reads.
 STREAMED_PARTS = 4
@@ -45,7 +45,7 @@ class Engine:
     progress: Progress
 
     def run(self, job: Job, consume: Callable[[Iterator[Answer]], Result]) -> Result:
-        """What `consume` makes of answers whose points and rows are in the input's order.
+        """What `consume` makes of answers whose tables are in the input's order.
 
         The input is taken to be grouped until a row shows otherwise. `consume` then gets an
         exception, and is called again from the start.
@@ -74,13 +74,12 @@ class Engine:
 
     def _spilled(self, job: Job) -> Generator[Answer, None, None]:
         empty = self.source.empty
-        needed, blank = job.needed(empty), job(empty)
+        needed, blank = job.needed(empty), job(empty).tables
         total = done = 0
         with ExitStack() as stack:
-            new_columns = SlotFile(stack.enter_context(spill_file(self.folder)))
-            rows = SlotFile(stack.enter_context(spill_file(self.folder)))
+            results = {n: SlotFile(stack.enter_context(spill_file(self.folder))) for n in blank}
             parts, parts_again = self._counted(self.source.parts()), self.source.parts()
-            if blank.points is not None and self.source.has_text:  # parsing twice is slower
+            if POINTS in blank and self.source.has_text:  # parsing twice is slower
                 copy = stack.enter_context(spill_file(self.folder))
                 parts = recorded(parts, empty.schema, copy)
                 parts_again = replayed(copy, PART_ROWS, PART_BYTES)
@@ -98,21 +97,22 @@ class Engine:
             for part in stack.enter_context(closing(whole)):
                 numbers = row_numbers(part)
                 answer = job.on_rows(part.drop_columns(ROW), numbers.item)
-                if answer.points is not None:
-                    add_by_row(new_columns, answer.points.drop_columns(needed), numbers, total)
-                if answer.rows:
-                    add_by_row(rows, answer.rows, numbers[answer.first_rows], total)
+                for name, table in answer.tables.items():
+                    if name == POINTS:
+                        add_by_row(results[name], table.drop_columns(needed), numbers, total)
+                    elif len(table):
+                        add_by_row(results[name], table, numbers[answer.first_rows(name)], total)
                 done += len(part)
                 self.progress(done, total)
-                yield replace(answer, points=None, rows=None)
+                yield replace(answer, tables={})
 
-            if blank.rows is not None:
-                for table in in_row_order(rows, PART_ROWS, PART_BYTES):
-                    yield Answer(rows=with_dictionaries(table, blank.rows.schema))
-            if blank.points is not None:
-                results = in_row_order(new_columns, PART_ROWS, PART_BYTES)
-                for table in _side_by_side(self._counted(parts_again, total), results):
-                    yield Answer(points=table)
+            for name, slot_file in results.items():
+                tables = in_row_order(slot_file, PART_ROWS, PART_BYTES)
+                if name == POINTS:
+                    tables = _side_by_side(self._counted(parts_again, total), tables)
+                else:
+                    tables = (with_dictionaries(table, blank[name].schema) for table in tables)
+                yield from (Answer({name: table}) for table in tables)
 
 
 def _side_by_side(parts: Iterable[pa.Table], results: Iterator[pa.Table]) -> Iterator[pa.Table]:

@@ -1,7 +1,8 @@
 """Jobs from file to file."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
@@ -10,15 +11,18 @@ import pyarrow as pa
 
 from fasttraj import io
 from fasttraj.api.segmentation import SEGMENT_ID
-from fasttraj.errors import InputError, advice
+from fasttraj.errors import FilePath, InputError, advice
+from fasttraj.io.writing import Writer, open_draft
 from fasttraj.methods.base import Method
 from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.options import names
-from fasttraj.pipeline.engine import Engine, Progress
-from fasttraj.pipeline.jobs import Answer, Job, Segment, SegmentAndSummarize
+from fasttraj.pipeline.engine import Engine
+from fasttraj.pipeline.jobs import POINTS, Answer, Job, Segment, SegmentAndSummarize
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points
 from fasttraj.pipeline.source import Source
-from fasttraj.storage.atomic import PathLike, atomic_path
+from fasttraj.runtime.progress import Progress
+from fasttraj.storage.addresses import PathLike, is_remote
+from fasttraj.storage.atomic import atomic_path, cannot_write, folder_for_drafts
 from fasttraj.tables.columns import ColumnKeywords, Columns
 from fasttraj.tracks.row_counts import RowCounts
 
@@ -82,7 +86,9 @@ def segment_files(
         if summary:
             lines = io.segment_lines if io.wants_lines(summary) else None
             job = SegmentAndSummarize(*arguments, keep, lines)
-        return SegmentReport(source.columns, *_write(Engine(source, *settings), job, path, summary))
+        paths = {POINTS: path, "summary": summary} if summary else {POINTS: path}
+        row_counts, counts = _write(Engine(source, *settings), job, paths)
+        return SegmentReport(source.columns, row_counts, **counts)
 
     return _on_source(run, inputs, columns, verbatim=io.is_text_file(path), needs_time=True)
 
@@ -107,13 +113,14 @@ def classify_files(
 
     io.check_outputs([path], inputs)
     if io.wants_lines(path):
-        raise InputError(f"Verdicts have no shapes to write to {path}. Use .parquet or .csv.")
+        raise cannot_write(path, "verdicts have no shapes. Use .parquet or .csv.")
     settings = _settings(path, temp_dir, max_points, progress)
 
     def run(source: Source) -> ClassifyReport:
         engine = Engine(source, *settings)
         job = ready_to_classify(engine, columns, threads, detector)
-        return ClassifyReport(source.columns, *_write(engine, job, None, path))
+        row_counts, counts = _write(engine, job, {"verdicts": path})
+        return ClassifyReport(source.columns, row_counts, **counts)
 
     return _on_source(run, inputs, columns, verbatim=False, needs_time=False)
 
@@ -128,11 +135,12 @@ def _on_source(run: Callable[[Source], Result], inputs: Any, columns: Any, **how
 def _settings(
     path: PathLike, temp_dir: PathLike | None, max_points: int, progress: Progress | None
 ) -> tuple[Path, int, Progress]:
-    # Not the system's temporary folder, which is often small or held in memory.
-    folder = Path(temp_dir).expanduser() if temp_dir else Path(path).expanduser().resolve().parent
+    folder = folder_for_drafts(path, temp_dir)
     if not folder.is_dir():
         raise InputError(
-            f"There is no folder {folder} for temporary files. ", advice("Check {temp_dir}.")
+            "There is no folder ",
+            FilePath(folder),
+            advice(" for temporary files. Check {temp_dir}."),
         )
     return (
         folder,
@@ -142,34 +150,40 @@ def _settings(
 
 
 def _write(
-    engine: Engine, job: Job, points_path: PathLike | None, rows_path: PathLike | None
-) -> tuple[RowCounts, int, int]:
+    engine: Engine, job: Job, paths: Mapping[str, PathLike]
+) -> tuple[RowCounts, Counter[str]]:
+    """Write each of the job's tables to its path. None appears until all are complete."""
     blank, own = job(engine.source.empty), engine.source.schema  # mistakes in the call show here
 
-    def write(answers: Iterator[Answer]) -> tuple[RowCounts, int, int]:
-        row_counts, trajectories, found, rows = RowCounts(), 0, 0, None
+    def opened(name: str, draft: Path, schema: pa.Schema) -> AbstractContextManager[Writer]:
+        if name != POINTS:
+            return open_draft(draft, paths[name], schema, spreadsheet_safe=True)
+        schema = pa.schema([*own, *list(schema)[len(own) :]], own.metadata)
+        return open_draft(draft, paths[name], schema, **job.keywords)
+
+    def write(answers: Iterator[Answer]) -> tuple[RowCounts, Counter[str]]:
+        row_counts, counts = RowCounts(), Counter(blank.counts)
+        writers: dict[str, Writer] = {}
         with ExitStack() as stack:
-            # The rows are finished first and named last, so neither file appears without the other.
-            if rows_path:
-                draft = stack.enter_context(atomic_path(rows_path))
-            if points_path:
-                schema = pa.schema([*own, *list(blank.table.schema)[len(own) :]], own.metadata)
-                points = stack.enter_context(io.open_writer(points_path, schema, **job.keywords))
+            # The stack unwinds backwards: it closes the writers, then uploads the largest file,
+            # which is the likeliest step to fail, and renames the local drafts last.
+            order = sorted(paths, key=lambda name: (is_remote(paths[name]), name == POINTS))
+            drafts = {n: stack.enter_context(atomic_path(paths[n], engine.folder)) for n in order}
+
+            def put(name: str, table: pa.Table) -> None:
+                if name not in writers:
+                    writers[name] = stack.enter_context(opened(name, drafts[name], table.schema))
+                writers[name].write(table)
+
             for answer in answers:
                 row_counts += answer.row_counts
-                trajectories += answer.trajectories
-                found += answer.found
-                if answer.points:
-                    points.write(answer.points)
-                if answer.rows:
-                    # Opened late, as only real rows show which type times that were text take.
-                    rows = rows or stack.enter_context(
-                        io.open_writer(draft, answer.rows.schema, spreadsheet_safe=True)
-                    )
-                    rows.write(answer.rows)
-            if rows_path and rows is None:
-                io.write(blank.rows, draft)
+                counts.update(answer.counts)
+                for name, table in answer.tables.items():
+                    if len(table):  # only real rows show which type times that were text take
+                        put(name, table)
+            for name in paths.keys() - writers.keys():
+                put(name, blank.tables[name])
             row_counts.report(job.columns)
-        return row_counts, trajectories, found
+        return row_counts, counts
 
     return engine.run(job, write)

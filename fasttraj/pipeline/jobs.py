@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.api.segmentation import SEGMENT_DETAILS, segment_columns
 from fasttraj.api.summary import summary_table
 from fasttraj.errors import InputError
 from fasttraj.methods.base import Method
-from fasttraj.tables.arrays import to_numpy
+from fasttraj.tables.arrays import plain, to_numpy
 from fasttraj.tables.columns import Columns
 from fasttraj.tables.frames import Frame
+from fasttraj.tables.keys import trajectory_keys
 from fasttraj.tracks.row_counts import RowCounts
 from fasttraj.tracks.tracks import Tracks
 
@@ -23,30 +25,46 @@ if TYPE_CHECKING:
     from fasttraj.atypical import AtypicalDetector
 
 
+POINTS = "points"
+"""The name of the table that has the input's own rows, with new columns after theirs."""
+
+
 @dataclass(frozen=True)
 class Answer:
     """What a job makes of some whole trajectories."""
 
-    points: pa.Table | None = None
-    """The part's rows, with new columns after their own."""
-    rows: pa.Table | None = None
-    """Rows about each trajectory, in order of first appearance."""
-    first_rows: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
-    """For each of `rows`, where its trajectory first appears in the part."""
-    row_counts: RowCounts = RowCounts()
-    trajectories: int = 0
-    """Those with a usable point."""
-    found: int = 0
-    """Segments, or atypical trajectories."""
+    tables: Mapping[str, pa.Table]
+    """Any but `POINTS` has rows about trajectories, with their ids, by first appearance."""
+    tracks: Tracks | None = None
+    """What the tables were made from."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """What the job found, such as its segments. The counts of parts add up."""
+
+    @property
+    def row_counts(self) -> RowCounts:
+        return RowCounts() if self.tracks is None else self.tracks.row_counts
 
     @property
     def table(self) -> pa.Table:
-        """The points, or the rows of a job that gives no points."""
-        return self.rows if self.points is None else self.points
+        """The table of a job that gives only one."""
+        (table,) = self.tables.values()
+        return table
+
+    def first_rows(self, name: str) -> NDArray[np.int64]:
+        """For each row about a trajectory, where that trajectory first appears in the part."""
+        tracks, table = self.tracks, self.tables[name]
+        assert tracks is not None
+        if tracks.ids is None:
+            return np.zeros(len(table), np.int64)
+        ids = plain(trajectory_keys(Frame(table), tracks.columns.id_names))
+        positions = pc.index_in(ids, value_set=plain(tracks.ids))
+        return tracks.groups.first_rows()[to_numpy(positions, pa.int64(), 0)]
 
 
 @dataclass(frozen=True)
 class Job:
+    """A function of whole trajectories. Every answer of one job has the same tables."""
+
     columns: Columns
     given: Mapping[str, Any]
     """The caller's column keywords."""
@@ -106,17 +124,11 @@ class Segment(Job):
         numbers = to_numpy(new_columns[self.output], pa.int32(), -1)
         numbers = numbers if groups.order is None else numbers.take(groups.order)
         counts = np.maximum.reduceat(numbers, groups.offsets[:-1]) + 1
-        return Answer(
-            points,
-            self.summary(tracks, points),
-            groups.first_rows().repeat(counts),
-            tracks.row_counts,
-            int(np.count_nonzero(counts)),
-            int(counts.sum()),
-        )
+        found = {"trajectories": int(np.count_nonzero(counts)), "segments": int(counts.sum())}
+        return Answer(self.tables(tracks, points), tracks, found)
 
-    def summary(self, tracks: Tracks, points: pa.Table) -> pa.Table | None:
-        return None
+    def tables(self, tracks: Tracks, points: pa.Table) -> dict[str, pa.Table]:
+        return {POINTS: points}
 
 
 @dataclass(frozen=True)
@@ -128,14 +140,14 @@ class SegmentAndSummarize(Segment):
     def extra_columns(self) -> tuple[str, ...]:
         return *super().extra_columns(), *self.keep, *SEGMENT_DETAILS
 
-    def summary(self, tracks: Tracks, points: pa.Table) -> pa.Table:
+    def tables(self, tracks: Tracks, points: pa.Table) -> dict[str, pa.Table]:
         tracks = copy.copy(tracks)  # the rows are grouped, and their times parsed, only once
         tracks.frame = Frame(points)
         max_gap = self.method.max_gap
         rows = summary_table(tracks, segment=self.output, keep=self.keep, max_gap=max_gap)
-        if self.lines is None:
-            return rows
-        return self.lines(points, rows, segment=self.output, **self.keywords)
+        if self.lines:
+            rows = self.lines(points, rows, segment=self.output, **self.keywords)
+        return {POINTS: points, "summary": rows}
 
 
 @dataclass(frozen=True)
@@ -150,7 +162,7 @@ class Summarize(Job):
     def __call__(self, part: pa.Table) -> Answer:
         tracks = Tracks(part, self.keywords, self.threads)
         rows = summary_table(tracks, segment=self.segment, keep=self.keep, max_gap=self.max_gap)
-        return Answer(rows=rows, row_counts=tracks.row_counts)
+        return Answer({"summary": rows}, tracks)
 
 
 @dataclass(frozen=True)
@@ -167,4 +179,4 @@ class Classify(Job):
         rows = self.detector.verdicts(tracks)
         atypical = to_numpy(rows["atypical"], pa.int8(), -1)
         judged, flagged = (int(np.count_nonzero(atypical >= level)) for level in (0, 1))
-        return Answer(None, rows, tracks.groups.first_rows(), tracks.row_counts, judged, flagged)
+        return Answer({"verdicts": rows}, tracks, {"trajectories": judged, "atypical": flagged})

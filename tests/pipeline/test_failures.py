@@ -57,20 +57,28 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupted_run_leaves_nothing(folder, name):
     number = getattr(signal, name).value
-    done = run(folder, SIGNAL_IN_THIRD_PART.format(number))
+    by_default = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)"
+    done = run(folder, by_default + SIGNAL_IN_THIRD_PART.format(number))
     assert done.returncode == 128 + number
     assert "Traceback" not in done.stderr
     assert contents(folder) == EARLIER
 
 
-def test_a_killed_run_leaves_only_hidden_drafts(folder):
+def test_a_run_under_nohup_outlives_a_hang_up(folder):
+    nohup = "import signal; signal.signal(signal.SIGHUP, signal.SIG_IGN)"
+    assert run(folder, nohup + SIGNAL_IN_THIRD_PART.format(signal.SIGHUP.value)).returncode == 0
+    assert pq.read_metadata(folder / "out.parquet").num_rows == 2400
+
+
+def test_a_killed_run_leaves_only_hidden_and_private_drafts(folder):
     assert run(folder, SIGNAL_IN_THIRD_PART.format(9)).returncode == -9
     left = contents(folder)
     assert {name: left.pop(name) for name in EARLIER} == EARLIER
     assert all(name.startswith(".") and ".partial." in name for name in left)
+    assert {(folder / name).stat().st_mode & 0o777 for name in left} == {0o600}
 
 
 def test_a_full_disk_at_any_byte_leaves_nothing(folder):
