@@ -53,3 +53,16 @@ def to_geojson(shape: bytes) -> dict[str, Any] | None:
     if kind == _LINE:
         return {"type": "LineString", "coordinates": pieces[0]}
     return {"type": "MultiLineString", "coordinates": pieces}
+
+
+def cut_at_antimeridian(line: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    """A line of longitudes and latitudes, in pieces that each stay within 180 degrees."""
+    pieces, start, entry = [], 0, np.empty((0, 2))
+    for at in np.flatnonzero(abs(np.diff(line[:, 0])) > 180).tolist():
+        (lon, lat), (next_lon, next_lat) = line[at : at + 2]
+        edge = np.copysign(180, lon)
+        span = next_lon + 2 * edge - lon
+        crossing = lat + (next_lat - lat) * ((edge - lon) / span if span else 0)
+        pieces.append(np.vstack((entry, line[start : at + 1], [edge, crossing])))
+        start, entry = at + 1, np.array([[-edge, crossing]])
+    return [*pieces, np.vstack((entry, line[start:]))]
