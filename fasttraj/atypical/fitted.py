@@ -94,12 +94,20 @@ def from_saved(
     if paths.shape[1] not in (2, 3) or count <= neighbours or (groups[groups] != groups).any():
         raise ValueError("its typical tracks do not fit together")
     calibration = checked_array(learnt, "calibration", np.float64, (count,), 0, 1e300)
-    stream = checked_array(learnt, "ids", np.uint8, (None,), 0, 255)
+    ids = _read_ids(checked_array(learnt, "ids", np.uint8, (None,), 0, 255), len(paths))
+    return Paths(paths, wander), groups, ids, calibration
+
+
+def _read_ids(stream: NDArray[np.uint8], count: int) -> pa.Array:
     try:
         table = pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
         table.validate(full=True)
+        if table.shape != (count, 1) or table.column(0).null_count:
+            raise ValueError("it has not one id for each typical track")
+        ids = plain(table.column(0)).combine_chunks()
+        if pa.types.is_nested(ids.type):
+            raise ValueError(f"its ids have the type {ids.type}")
+        pc.sort_indices(ids)  # fitting sorted them, so no detector has ids that Arrow cannot sort
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"its ids cannot be read: {error}") from None
-    if table.shape != (len(paths), 1):
-        raise ValueError("it has not one id for each typical track")
-    return Paths(paths, wander), groups, table.column(0).combine_chunks(), calibration
+    return ids

@@ -40,10 +40,6 @@ class Paths:
         return Paths(self.vertices[rows], self.wander[rows])
 
     @property
-    def points(self) -> Floats:
-        return self.vertices
-
-    @property
     def geographic(self) -> bool:
         return self.vertices.shape[1] == 3
 

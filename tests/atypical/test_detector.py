@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fasttraj as ft
+from fasttraj.atypical import ordered_tracks
 from fasttraj.atypical.car_park import car_park
 from fasttraj.runtime import threads
 from tests.atypical.tracks import column, on_earth, table, traffic
@@ -112,6 +113,24 @@ def test_fitted_tracks_are_judged_against_the_others():
     assert detector.classify(text_ids)["distance"] == verdicts["distance"]
     same_ids_only = table([track + 1e-3 for track in TYPICAL])
     assert column(detector.classify(same_ids_only), "nearest").tolist() == list(range(300))
+
+
+@every_kind
+def test_fitting_on_parts_equals_fitting_on_the_whole(options):
+    detector = ft.AtypicalDetector(**options)
+    parts = [table(TYPICAL[200:], first_id=200), table([]), table(TYPICAL[:200])]
+    traced = [detector.trace(ordered_tracks(part, {})) for part in parts]
+    assert not detector.is_fitted
+    detector.fit_traced(traced)
+    assert detector.is_fitted
+    assert detector.classify(table(MIXED, first_id=10_000)).equals(judge(TYPICAL, MIXED, **options))
+
+
+@every_kind
+@pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning")
+def test_fit_classify_equals_classify_over_several_chunks_and_an_unusable_track(options):
+    points, detector = table([np.full((3, 2), np.nan), *USUAL]), ft.AtypicalDetector(**options)
+    assert detector.fit_classify(points, threads=2).equals(detector.classify(points))
 
 
 def test_more_neighbours_show_an_odd_path_taken_three_times():
