@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.metrics import roc_auc_score
 
-from bench.data import folder
+from bench.data import folder, markdown
 from fasttraj import AtypicalDetector
 
 HALVES = 20
@@ -128,13 +128,11 @@ def means(scores, *arguments):
 
 
 def show(header, rows):
-    print(f"| | {' | '.join(header)} |\n|---|{'---:|' * len(header)}")
-    for name, values in rows.items():
-        cells = (
-            f"{v:.3f}" if "AUC" in h else f"{v:.1%}" for h, v in zip(header, values, strict=True)
-        )
-        print(f"| {name} | {' | '.join(cells)} |")
-    print()
+    def shown(values):
+        pairs = zip(header, values, strict=True)
+        return {name: format(value, ".3f" if "AUC" in name else ".1%") for name, value in pairs}
+
+    print(markdown([{"": name} | shown(values) for name, values in rows.items()]), end="\n\n")
 
 
 def main():

@@ -1,10 +1,11 @@
-"""Milliseconds for each function through each interface: python -m bench.interfaces [POINTS ...]"""
+"""Median milliseconds of each function through each interface.
+
+python -m bench.interfaces [POINTS ...]
+"""
 
 import subprocess
 import sys
 import tempfile
-import time
-import timeit
 from collections.abc import Callable
 from os import environ
 from pathlib import Path
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 import fasttraj as ft
 from bench.data import markdown, real_points, text_ids, with_ids
+from bench.timing import median_seconds
 
 
 def dictionary_ids(table: pa.Table) -> pa.Table:
@@ -37,15 +39,13 @@ FORMS: dict[str, Callable[[pa.Table], object]] = {
 }
 
 
-def milliseconds(call: Callable[[], object], points: int) -> str:
-    call()
-    best = min(timeit.repeat(call, number=1, repeat=200 if points < 10**5 else 3)) * 1000
-    return f"{best:.2f}" if best < 10 else f"{best:,.0f}"
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.2f}" if seconds < 0.01 else f"{seconds * 1000:,.0f}"
 
 
-def functions(form: str, table: pa.Table) -> dict[str, str]:
+def functions(form: str, table: pa.Table, detector: ft.AtypicalDetector) -> dict[str, str]:
     points = FORMS[form](table)
-    segmented, detector = ft.segment(points), ft.AtypicalDetector().fit(real_points(200_000))
+    segmented = ft.segment(points)
     calls = {
         "segment": lambda: ft.segment(points),
         "summarize": lambda: ft.summarize(segmented),
@@ -53,38 +53,35 @@ def functions(form: str, table: pa.Table) -> dict[str, str]:
         "evaluate": lambda: ft.evaluate(segmented, label="label"),
         "classify": lambda: detector.classify(points),
     }
-    return {f"{len(table):,} points": form} | {
-        k: milliseconds(c, len(table)) for k, c in calls.items()
-    }
+    seconds = median_seconds(calls, rounds=201 if len(table) < 10**5 else 3)
+    return {f"{len(table):,} points": form} | {k: milliseconds(s) for k, s in seconds.items()}
 
 
-def command(*arguments: object, **environment: str) -> str:
-    start = time.perf_counter()
+def command(*arguments: object, **environment: str) -> Callable[[], object]:
     words = [sys.executable, "-m", "fasttraj", *map(str, arguments), "--quiet"]
-    subprocess.run(words, check=True, env=environ | environment)
-    return f"{time.perf_counter() - start:.2f} s"
+    return lambda: subprocess.run(words, check=True, env=environ | environment)
 
 
 def commands(table: pa.Table, folder: Path) -> dict[str, str]:
-    source, out = folder / "in.parquet", folder / "out.parquet"
+    source, out, empty = folder / "in.parquet", folder / "out.parquet", str(folder / "cache")
     ft.write(table, source)
     segment = ("segment", source, "-o", out)
-    with tempfile.TemporaryDirectory() as empty:
-        first = command(*segment, NUMBA_CACHE_DIR=empty, XDG_CACHE_HOME=empty)
-    return {
-        "Parquet, points": f"{len(table):,}",
-        "segment, first ever": first,
+    cold = {"segment, first ever": command(*segment, NUMBA_CACHE_DIR=empty, XDG_CACHE_HOME=empty)}
+    warm = {
         "segment": command(*segment),
         "with --summary": command(*segment, "--summary", folder / "summary.parquet"),
         "evaluate": command("evaluate", out, "--label", "label"),
     }
+    seconds = median_seconds(cold, rounds=1, warm_up=False) | median_seconds(warm, rounds=3)
+    return {"Parquet, points": f"{len(table):,}"} | {k: f"{s:.2f} s" for k, s in seconds.items()}
 
 
 def main() -> None:
-    rows = []
+    rows, detector = [], ft.AtypicalDetector().fit(real_points(200_000))
     for points in map(int, sys.argv[1:] or (1_000, 1_000_000, 20_000_000)):
         table = real_points(points)
-        print(markdown([functions(form, table) for form in FORMS]), end="\n\n", flush=True)
+        forms = [functions(form, table, detector) for form in FORMS]
+        print(markdown(forms), end="\n\n", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             rows.append(commands(table, Path(folder)))
     print(markdown(rows))

@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 import fasttraj as ft
-from bench.data import labelled
+from bench.data import labelled, markdown
 
 LABELS = {"label": "label", "truth": "true_segment"}
 # The paper's time between cuts, and the harmonic mean that it reports.
@@ -60,12 +60,12 @@ def value(row, score):
 
 def print_table(title, corner, labels, columns, scores):
     """`columns` maps each heading to a row of scores for each of the `labels`."""
-    print(f"### {title}\n\nEach cell: {' / '.join(SCORES[score] for score in scores)}.\n")
-    print(f"| {corner} | {' | '.join(columns)} |\n|{'---|' * (1 + len(columns))}")
+    print(f"### {title}\n\nEach entry: {' / '.join(SCORES[score] for score in scores)}.\n")
+    lines = []
     for label, *rows in zip(labels, *columns.values(), strict=True):
-        cells = (" / ".join(str(value(row, score)) for score in scores) for row in rows)
-        print(f"| {label} | {' | '.join(cells)} |")
-    print()
+        entries = (" / ".join(str(value(row, score)) for score in scores) for row in rows)
+        lines.append({corner: label} | dict(zip(columns, entries, strict=True)))
+    print(markdown(lines), end="\n\n")
 
 
 def draw_sweeps(sweeps):

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import fasttraj as ft
-from bench.data import real_points
+from bench.data import markdown, real_points
 
 BLOCK = 10_000_000
 INTERLEAVED_FILES = 50
@@ -62,7 +62,7 @@ def write_input(layout: str, folder: Path, points: int) -> None:
         for number in range(copies):
             pq.write_table(copy(block, number), folder / f"{number:03}.parquet")
     elif layout == "interleaved":
-        # Like daily files: each has the next stretch of every trajectory, all mixed.
+        # Like daily files: each has the next part of every trajectory, all mixed.
         ids = block["trajectory_id"].to_numpy()
         sizes = np.bincount(ids)
         share = (np.arange(len(ids)) - (sizes.cumsum() - sizes)[ids]) / sizes[ids]
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, help="keep the inputs here, for further runs")
     args = parser.parse_args()
     warm_up()
-    print("| Case | Points | Seconds | Million points/s | Peak memory, GB |\n|---|--:|--:|--:|--:|")
+    rows = []
     with tempfile.TemporaryDirectory(dir=args.folder) as scratch:
         for case in args.cases or CASES:
             call, layout = CASES[case]
@@ -100,8 +100,17 @@ def main() -> None:
             points = sum(pq.read_metadata(path).num_rows for path in folder.iterdir())
             command = [sys.executable, "-c", _MEASURED.format(call.format(folder))]
             seconds, kilobytes = map(float, subprocess.check_output(command, cwd=scratch).split())
-            speed, peak = points / seconds / 1e6, kilobytes * 1024 / 1e9
-            print(f"| {case} | {points:,} | {seconds:.1f} | {speed:.1f} | {peak:.2f} |", flush=True)
+            rows.append(
+                {
+                    "Case": case,
+                    "Points": f"{points:,}",
+                    "Seconds": f"{seconds:.1f}",
+                    "Million points/s": f"{points / seconds / 1e6:.1f}",
+                    "Peak memory, GB": f"{kilobytes * 1024 / 1e9:.2f}",
+                }
+            )
+            print(f"{case}: {seconds:.1f} s", file=sys.stderr)
+    print(markdown(rows))
 
 
 if __name__ == "__main__":

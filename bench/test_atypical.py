@@ -9,6 +9,7 @@ import pytest
 
 from bench import atypical
 from bench.data import folder
+from bench.timing import timed
 from fasttraj import AtypicalDetector, bezier_samples
 from fasttraj.atypical.car_park import car_park
 from fasttraj.atypical.features import Features
@@ -76,10 +77,6 @@ def numpy_and_scikit_learn(typical, unknown):
     return index.kneighbors(unknown.reshape(-1, 64))[0][:, 0] > threshold
 
 
-def run(benchmark, work, *arguments):
-    return benchmark.pedantic(work, arguments, rounds=3, warmup_rounds=1)
-
-
 @pytest.mark.benchmark(group="fit and classify, 20,000 + 20,000 tracks")
 @pytest.mark.parametrize("tool", ["fasttraj", "numpy + scikit-learn"])
 def test_fit_and_classify(benchmark, tool):
@@ -87,9 +84,9 @@ def test_fit_and_classify(benchmark, tool):
         return AtypicalDetector().fit(typical).classify(unknown)["atypical"].to_numpy()
 
     if tool == "fasttraj":
-        flags = run(benchmark, fasttraj, atypical.table(tracks(0)), atypical.table(tracks(1)))
+        flags = timed(benchmark, fasttraj, atypical.table(tracks(0)), atypical.table(tracks(1)))
     else:
-        flags = run(benchmark, numpy_and_scikit_learn, tracks(0), tracks(1))
+        flags = timed(benchmark, numpy_and_scikit_learn, tracks(0), tracks(1))
     assert 0.03 < flags.mean() < 0.07
 
 
@@ -120,7 +117,7 @@ def scipy_tree(typical, unknown):
 def test_search(benchmark, search):
     typical, unknown = vectors()
     kind = np.float32 if search is faiss_flat else np.float64
-    distances = run(benchmark, search, typical.astype(kind), unknown.astype(kind))
+    distances = timed(benchmark, search, typical.astype(kind), unknown.astype(kind))
     exact = [np.linalg.norm(typical - query, axis=1).min() for query in unknown[:50]]
     np.testing.assert_allclose(distances[:50], exact, rtol=1e-2)
 
@@ -132,7 +129,7 @@ def test_search(benchmark, search):
     ids=["samples", "off_route"],
 )
 def test_other_calls(benchmark, call):
-    assert len(run(benchmark, call, atypical.table(tracks(0)))) >= TRACKS
+    assert len(timed(benchmark, call, atypical.table(tracks(0)), rounds=3)) >= TRACKS
 
 
 @pytest.mark.benchmark(group="classify a million tracks of 12 points")
