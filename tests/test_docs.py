@@ -1,14 +1,17 @@
-"""The examples in the docs run, and their links lead somewhere."""
+"""The examples in the docs and docstrings run, and the docs' links lead somewhere."""
 
+import doctest
+import importlib
 import re
 from pathlib import Path
 
 import pytest
 
 import fasttraj
+from fasttraj import synthetic
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -36,3 +39,24 @@ def test_links_lead_to_files():
 def test_the_api_page_has_every_public_name():
     page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in fasttraj.__all__ if not re.search(rf"`{name}\b", page)] == []
+
+
+def modules_with_examples():
+    for path in sorted((ROOT / "fasttraj").rglob("*.py")):
+        if ">>> " in path.read_text(encoding="utf-8"):
+            yield ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+@pytest.mark.parametrize("module", list(modules_with_examples()))
+def test_docstring_examples_run(module, tmp_path_factory, monkeypatch):
+    """Each in an empty folder, with `ft` and `synthetic` imported."""
+    names = {"__name__": "__main__", "ft": fasttraj, "synthetic": synthetic}
+    runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
+    docstrings = doctest.DocTestFinder().find(importlib.import_module(module), globs=names)
+    assert any(docstring.examples for docstring in docstrings), "doctest cannot reach the examples"
+    report = []
+    for docstring in docstrings:
+        monkeypatch.chdir(tmp_path_factory.mktemp("example"))
+        runner.run(docstring, out=report.append)
+    if runner.failures:
+        pytest.fail("".join(report), pytrace=False)
