@@ -5,7 +5,6 @@ import itertools
 import pickle
 import subprocess
 import sys
-import warnings
 
 import duckdb
 import numpy as np
@@ -21,7 +20,7 @@ from fasttraj import synthetic
 from fasttraj.api import segmentation
 from fasttraj.methods.registry import METHODS
 from fasttraj.runtime import threads
-from tests.tracks import PLANAR, hostile_tables, is_usable, on_earth, rows_of, track, values
+from tests.tracks import PLANAR, hostile_tables, is_complete, on_earth, rows_of, track, values
 
 
 @pytest.fixture(scope="module", params=METHODS)
@@ -113,6 +112,7 @@ def test_no_usable_row_is_an_error_but_no_row_is_not(points, method, whole):
     assert ft.segment(points.schema.empty_table(), method, details=True).schema == whole.schema
 
 
+@pytest.mark.filterwarnings("ignore:.*share their time")
 def test_the_order_of_rows_changes_nothing(points, method):
     coarse = pc.floor_temporal(points["time"], 15, "second")  # three positions to each time
     table, order = points.set_column(1, "time", coarse), shuffled(len(points))
@@ -177,22 +177,20 @@ def test_the_antimeridian_is_no_obstacle(points, method):
     assert values(ft.segment(away, method)) == values(ft.segment(home, method))
 
 
+@pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning")
 @settings(max_examples=40)
 @given(table=hostile_tables())
 def test_hostile_values_get_a_valid_answer(method, table):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ft.UnusableRowsWarning)
-        result = ft.segment(table, method, details=True)
-        order = shuffled(len(table))
-        again = ft.segment(table.take(order), method, details=True)
+    result, order = ft.segment(table, method, details=True), shuffled(len(table))
+    again = ft.segment(table.take(order), method, details=True)
     added = result.column_names[4:]  # the input's NaN equals nothing
     assert again.select(added).equals(result.select(added).take(order))
     rows = rows_of(result)
-    assert [row["segment_id"] is not None for row in rows] == list(map(is_usable, rows))
+    rows = [row for row in rows if row["segment_id"] is not None]
+    assert all(map(is_complete, rows))
+    assert len(rows) == len(table) - ft.features(table)["is_repeat"].null_count
     for id in "ab":
-        own = sorted(
-            (r["time"], r["segment_id"]) for r in rows if is_usable(r) and r["trajectory_id"] == id
-        )
+        own = sorted((r["time"], r["segment_id"]) for r in rows if r["trajectory_id"] == id)
         assert not own or own[0][1] == 0
         for (t0, s0), (t1, s1) in itertools.pairwise(own):
             assert s1 - s0 in ((0, 1) if t1 > t0 else (0,))

@@ -96,7 +96,7 @@ def hostile_tables(draw):
         st.floats(-180, 180) | st.floats(10, 10.01) | st.sampled_from(_LONGITUDES),
         st.floats(-90, 90) | st.floats(50, 50.01) | st.sampled_from(_LATITUDES),
     )
-    rows = [("a", epoch, 10.0, 50.0), *draw(st.lists(row, min_size=12, max_size=60))]
+    rows = [("sound", epoch, 10.0, 50.0), *draw(st.lists(row, min_size=12, max_size=60))]
     kinds = {
         "trajectory_id": pa.string(),
         "time": pa.timestamp("ns"),
@@ -107,7 +107,7 @@ def hostile_tables(draw):
     return pa.table({name: pa.array(column, kind) for (name, kind), column in columns})
 
 
-def is_usable(row):
+def is_complete(row):
     if None in (row["trajectory_id"], row["time"], row["lon"], row["lat"]):
         return False
     return -180 <= row["lon"] <= 360 and abs(row["lat"]) <= 90

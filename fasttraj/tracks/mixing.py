@@ -1,11 +1,24 @@
-"""Telling whether rows without an id are one trajectory or several mixed."""
+"""Telling whether rows without an id are several tracks, and which column tells them apart."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, Row, advice
+from fasttraj.tables.arrays import take
+from fasttraj.tables.encoding import encode
+from fasttraj.tables.frames import Frame
 from fasttraj.tables.times import NO_TIME
+from fasttraj.tracks.batch import Batch
 from fasttraj.tracks.ordering import is_valid_position
+from fasttraj.tracks.placeholders import may_be_placeholder
+
+SAMPLE_ROWS = 100_000
+_SHORTER = 2.5
 
 _NEIGHBOURS = 16
 _SAMPLE = 20_000
@@ -14,35 +27,86 @@ _STEPS_APART = 10
 _REACH_DEGREES = (0.002, 0.02)
 
 
+def looks_mixed(
+    time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
+) -> bool:
+    """Whether rows, in the order given, jump back or repeat in time at a distant position."""
+    return first_mixed_row(time, x, y, geographic) is not None
+
+
 def refuse_mixed_tracks(
     time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
 ) -> None:
+    if (row := first_mixed_row(time, x, y, geographic)) is not None:
+        raise no_id_error(row, None)
+
+
+def first_mixed_row(
+    time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
+) -> int | None:
     if (time[1:] > time[:-1]).all():
-        return
-    rows = np.flatnonzero(is_valid_position(x, y, geographic) & (time != NO_TIME))
-    mixed = _first_mixed_row(time[rows], x[rows], y[rows], geographic)
-    if mixed is not None:
-        raise InputError(
-            "Found no id column, and at ",
-            Row(rows[mixed]),
-            " the time jumps back or repeats at a distant position, as it does when tracks are "
-            "mixed. ",
-            advice("Name the column that tells them apart with {id}, "),
-            advice("or give {id} if this is one trajectory.", id=None),
-        )
+        return None
+    is_real = is_valid_position(x, y, geographic) & ~may_be_placeholder(x, y, geographic)
+    rows = np.flatnonzero(is_real & (time != NO_TIME))
+    mixed = _first_suspect(time[rows], x[rows], y[rows], geographic)
+    return None if mixed is None else int(rows[mixed])
 
 
-def _first_mixed_row(
+def no_id_error(row: int, likely: str | None) -> InputError:
+    return InputError(
+        "Found no id column, and at ",
+        Row(row),
+        " the time jumps back or repeats at a distant position, as it does when tracks are mixed. ",
+        advice("Give {id}, which tells them apart, ", id=likely)
+        if likely
+        else advice("Name the column that tells them apart with {id}, "),
+        advice("or give {id} if this is one trajectory.", id=None),
+    )
+
+
+def likely_id(frame: Frame, in_use: Sequence[str | None], mixed: Batch) -> str | None:
+    """A column that splits these mixed points into far shorter paths, if there is one."""
+    points = np.flatnonzero(is_valid_position(mixed.x, mixed.y, mixed.geographic))[:SAMPLE_ROWS]
+    rows, track, time = mixed.rows_of(points), mixed.track_of(points), mixed.time[points]
+
+    def mean_step(codes: NDArray[np.int32]) -> float:
+        """Between points of one trajectory and code. Infinite if most points are alone."""
+        order = np.lexsort((time, codes, track))
+        steps = np.flatnonzero((np.diff(track[order]) == 0) & (np.diff(codes[order]) == 0))
+        a, b = points[order[steps]], points[order[steps + 1]]
+        lengths = _apart(mixed.x, mixed.y, mixed.geographic, a, b)
+        return float(lengths.mean()) if 2 * len(steps) >= len(points) else np.inf
+
+    longest = mean_step(np.zeros(len(points), np.int32)) / _SHORTER
+    candidates = []
+    for name in frame.names:
+        with suppress(InputError):  # a column of lists, say
+            if name not in in_use:
+                codes, values = encode(take(frame.column(name), rows), name)
+                if codes.min() >= 0 and mean_step(codes) < longest:
+                    is_measure = pa.types.is_floating(values.type)
+                    candidates.append((is_measure, "id" not in name.lower(), len(values), name))
+    return min(candidates)[-1] if candidates else None
+
+
+def _apart(
+    x: NDArray[np.float64],
+    y: NDArray[np.float64],
+    geographic: bool,
+    a: NDArray[np.intp],
+    b: NDArray[np.intp],
+) -> NDArray[np.float64]:
+    east = x[a] - x[b]
+    if geographic:
+        east = ((east + 180) % 360 - 180) * np.cos(np.radians(y[a]))
+    return np.hypot(east, y[a] - y[b])
+
+
+def _first_suspect(
     time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
 ) -> int | None:
     """The first of these usable rows whose time jumps back or repeats at a distant position."""
-
-    def apart(a: NDArray[np.intp], b: NDArray[np.intp]) -> NDArray[np.float64]:
-        east = x[a] - x[b]
-        if geographic:
-            east = ((east + 180) % 360 - 180) * np.cos(np.radians(y[a]))
-        return np.hypot(east, y[a] - y[b])
-
+    apart = functools.partial(_apart, x, y, geographic)
     later, earlier = time[1:] > time[:-1], time[1:] < time[:-1]
     newest_first = earlier.sum() > 0.9 * len(earlier)
     suspects = np.flatnonzero(~(earlier if newest_first else later))

@@ -19,32 +19,6 @@ def is_valid_position(x: Any, y: Any, geographic: bool) -> Any:
     return (x >= low_x) & (x <= high_x) & (abs(y) <= high_y)
 
 
-@kernel
-def is_tidy(
-    time: In[np.int64],
-    x: In[np.float64],
-    y: In[np.float64],
-    offsets: In[np.int64],
-    geographic: bool,
-    allow_ties: bool,
-) -> bool:
-    """Whether every point is usable and every track in order. The loops count, to vectorise."""
-    faults = 0
-    for i in range(len(time)):
-        faults += (time[i] == NO_TIME) | (not is_valid_position(x[i], y[i], geographic))
-    for i in range(len(time) - 1):
-        faults += _steps_back(time[i], time[i + 1], allow_ties)
-    for track in range(1, len(offsets) - 1):
-        first = offsets[track]
-        faults -= _steps_back(time[first - 1], time[first], allow_ties)
-    return faults == 0
-
-
-@inline
-def _steps_back(before: int, after: int, allow_ties: bool) -> bool:
-    return (after < before) | ((after == before) & (not allow_ties))
-
-
 @inline
 def comes_first(x: float, y: float, other_x: float, other_y: float) -> bool:
     """The order of points that share a time."""
@@ -63,23 +37,22 @@ def tidy(
     time: In[np.int64],
     x: In[np.float64],
     y: In[np.float64],
-    offsets: Out[np.int64],
+    offsets: In[np.int64],
     geographic: bool,
     sort: bool,
     kept: Out[np.int64],
     spare: Out[np.int64],
-) -> None:
-    """List the usable points in `kept`, by time and then position, and update `offsets`.
+) -> int:
+    """List the usable points in `kept`, by time and then position, and return their number.
 
     A merge sort that skips halves already in order, since real tracks are nearly sorted.
     """
-    count = start = 0
+    count = 0
     for track in range(len(offsets) - 1):
-        first, stop = count, offsets[track + 1]
-        for i in range(start, stop):
+        first = count
+        for i in range(offsets[track], offsets[track + 1]):
             kept[count] = i
             count += (time[i] != NO_TIME) & is_valid_position(x[i], y[i], geographic)
-        start, offsets[track + 1] = stop, count
         width = 1
         while sort and width < count - first:
             for low in range(first, count - width, 2 * width):
@@ -98,3 +71,4 @@ def tidy(
                         kept[target] = spare[left]
                         left += 1
             width *= 2
+    return count

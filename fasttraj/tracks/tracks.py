@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,49 +12,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
-from fasttraj.runtime.jit import scratch
 from fasttraj.runtime.threads import batches, map_threads, thread_count
 from fasttraj.tables.arrays import is_stored_as, plain, require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
 from fasttraj.tables.frames import as_frame
-from fasttraj.tables.keys import trajectory_keys
+from fasttraj.tables.keys import SEPARATOR, trajectory_keys
 from fasttraj.tables.times import NO_TIME, read_clock
+from fasttraj.tracks.batch import Batch, Rows
 from fasttraj.tracks.grouping import Groups, Reader, group_rows
-from fasttraj.tracks.mixing import refuse_mixed_tracks
-from fasttraj.tracks.ordering import is_tidy, tidy
-from fasttraj.tracks.row_counts import RowCounts
+from fasttraj.tracks.marks import read_marks
+from fasttraj.tracks.mixing import SAMPLE_ROWS, first_mixed_row, likely_id, no_id_error
+from fasttraj.tracks.row_counts import NAMED_IDS, RowCounts
+from fasttraj.tracks.screening import screen
 
 Result = TypeVar("Result")
-Rows = slice | NDArray[np.int64]
 
 MAX_TRACK_POINTS = 1_000_000_000
-_AIS_NO_LATITUDE = 91
-
-
-@dataclass(frozen=True)
-class Batch:
-    """The usable points of some whole trajectories, each in time order. None is empty."""
-
-    time: NDArray[np.int64]
-    """Ticks of `ns_per_tick`; zeros if the input has no time."""
-    x: NDArray[np.float64]
-    y: NDArray[np.float64]
-    offsets: NDArray[np.int64]
-    """Trajectory k is the points from offsets[k] up to offsets[k + 1]."""
-    tracks: NDArray[np.int64]
-    """Each trajectory's position in `Tracks.ids`."""
-    rows: Rows
-    """Each point's row in the input."""
-    geographic: bool
-    ns_per_tick: int
-
-    def __len__(self) -> int:
-        return len(self.time)
-
-    def rows_of(self, points: NDArray[np.integer]) -> NDArray[np.int64]:
-        if isinstance(self.rows, slice):
-            return points.astype(np.int64, copy=False) + self.rows.start
-        return self.rows[points]
 
 
 def concatenated(parts: Sequence[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
@@ -116,10 +89,10 @@ class Tracks:
         else:
             self.groups = Groups(np.array([0, len(frame)] if len(frame) else [0]))
             if "id" not in keywords and time:
-                everything = slice(0, len(frame))
-                refuse_mixed_tracks(
-                    time[0][everything], x[everything], y[everything], columns.geographic
-                )
+                self._refuse_mixed_rows()
+        self._marks = read_marks(frame, columns.geographic, self._in_use)
+        # With id=None, the caller vouches that the rows are of one thing.
+        self._may_be_mixed = keywords.get("id", "") is not None
         if len(frame) > MAX_TRACK_POINTS and np.diff(self.groups.offsets).max() > MAX_TRACK_POINTS:
             raise InputError(f"A trajectory has over {MAX_TRACK_POINTS:,} points. Split it first.")
         self.row_counts = RowCounts()
@@ -153,50 +126,67 @@ class Tracks:
         Points that share a time are in order of position only with `order_ties`, which costs a
         copy. Call `report` afterwards, unless this table is one part of a larger input.
         """
-        counted = []
+        screened = []
 
         def load_and_work(span: tuple[int, int]) -> Result:
-            batch, row_counts = self._load(*span, order_ties)
-            if row_counts:
-                counted.append(row_counts)
+            batch, row_counts, mixed = screen(
+                self._load(*span),
+                self._marks,
+                timed=self.clock is not None,
+                order_ties=order_ties,
+                may_be_mixed=self._may_be_mixed,
+            )
+            screened.append((row_counts, mixed))
             return work(batch)
 
         results = map_threads(load_and_work, batches(self.groups.offsets), self.threads)
         rows = len(self.frame)
-        self.row_counts = sum(counted, RowCounts(rows, no_id=rows - int(self.groups.offsets[-1])))
+        counts = RowCounts(rows, no_id=rows - int(self.groups.offsets[-1]))
+        counts = sum((each for each, _ in screened), counts)
+        if counts.marked_bad:
+            counts = replace(counts, marker_columns=self._marks.columns)
+        if counts.mixed:
+            counts += self._named([mixed for _, mixed in screened if mixed is not None])
+        self.row_counts = counts
         return results
 
     def report(self) -> None:
         """Warn of unusable rows, or raise if they show that the input was misread."""
         self.row_counts.report(self.columns)
 
-    def _load(self, first: int, last: int, order_ties: bool) -> tuple[Batch, RowCounts | None]:
-        offsets = self.groups.offsets[first : last + 1]
-        stretch = slice(int(offsets[0]), int(offsets[-1]))
-        rows: Rows = stretch if self.groups.order is None else self.groups.order[stretch]
-        offsets, tracks, row_counts = offsets - offsets[0], np.arange(first, last), None
-        x, y, *times = (read(stretch) for read in self._grouped)
-        geographic, timed = self.columns.geographic, bool(times)
-        time = times[0] if timed else np.zeros(len(x), np.int64)
-        if not is_tidy(time, x, y, offsets, geographic, not (order_ties and timed)):
-            kept = scratch(len(x), np.int64)
-            tidy(time, x, y, offsets, geographic, timed, kept, scratch(len(x), np.int64))
-            kept = kept[: offsets[-1]]
-            if len(kept) < len(x):
-                row_counts = self._count_unusable(time, x, y, len(kept))
-                occupied = np.flatnonzero(np.diff(offsets))
-                offsets, tracks = np.append(offsets[occupied], len(kept)), tracks[occupied]
-            time, x, y = time.take(kept), x.take(kept), y.take(kept)
-            rows = kept + rows.start if isinstance(rows, slice) else rows.take(kept)
-        ns_per_tick = self.clock.ns_per_tick if self.clock else 1
-        return Batch(time, x, y, offsets, tracks, rows, geographic, ns_per_tick), row_counts
+    @property
+    def _in_use(self) -> tuple[str | None, ...]:
+        columns = self.columns
+        return *columns.id_names, columns.time, columns.date, columns.x, columns.y
 
-    def _count_unusable(
-        self, time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], usable: int
-    ) -> RowCounts:
-        no_time = int(np.count_nonzero(time == NO_TIME))
-        swapped = 0
-        if self.columns.geographic:
-            is_longitude = (abs(y) > 90) & (y >= -180) & (y <= 360) & (y != _AIS_NO_LATITUDE)
-            swapped = int(np.count_nonzero(is_longitude & (abs(x) <= 90)))
-        return RowCounts(0, 0, no_time, len(time) - usable - no_time, swapped)
+    def _load(self, first: int, last: int) -> Batch:
+        """These trajectories' rows, usable or not, in the input's order."""
+        offsets = self.groups.offsets[first : last + 1]
+        span = slice(int(offsets[0]), int(offsets[-1]))
+        rows: Rows = span if self.groups.order is None else self.groups.order[span]
+        x, y, *times = (read(span) for read in self._grouped)
+        time = times[0] if times else np.zeros(len(x), np.int64)
+        tick, geographic = self.clock.ns_per_tick if self.clock else 1, self.columns.geographic
+        return Batch(
+            time, x, y, offsets - offsets[0], np.arange(first, last), rows, geographic, tick
+        )
+
+    def _refuse_mixed_rows(self) -> None:
+        batch = self._load(0, len(self))
+        row = first_mixed_row(batch.time, batch.x, batch.y, batch.geographic)
+        if row is not None:
+            near = np.arange(max(row - SAMPLE_ROWS // 2, 0), len(batch))[:SAMPLE_ROWS]
+            raise no_id_error(row, likely_id(self.frame, self._in_use, batch.only(near)))
+
+    def _named(self, mixed: list[Batch]) -> RowCounts:
+        """The ids of the mixed points, and a column that would tell their things apart."""
+        tracks = np.concatenate([batch.tracks for batch in mixed])
+        ids = self.id_columns(self.groups.first_rows()[tracks]).values()
+        spelt = {
+            SEPARATOR.join(map(str, id)) for id in zip(*(c.to_pylist() for c in ids), strict=True)
+        }
+        likely = likely_id(self.frame, self._in_use, min(mixed, key=lambda batch: batch.tracks[0]))
+        return RowCounts(
+            mixed_ids=tuple(sorted(spelt)[:NAMED_IDS]),
+            likely_id=(*self.columns.id_names, likely) if likely else (),
+        )

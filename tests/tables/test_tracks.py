@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fasttraj.tables import encoding
 from fasttraj.tracks.tracks import Tracks
-from tests.tracks import hostile_tables, is_usable, rows_of
+from tests.tracks import hostile_tables, is_complete, rows_of
 
 WORDS = ["", "a", "aa", "ab", "ba", "é", "a much longer id than a view holds", None]
 ENCODINGS = {
@@ -62,13 +62,13 @@ def test_batches_hold_the_usable_rows_by_time_and_position(table, grouped):
     (batch,) = tracks.map(lambda batch: batch, order_ties=True)
     numbers, ids = batch.rows_of(np.arange(len(batch))), tracks.ids.to_pylist()
     for track, first, stop in zip(batch.tracks, batch.offsets, batch.offsets[1:], strict=False):
-        own = [
-            k for k, row in enumerate(rows) if row["trajectory_id"] == ids[track] and is_usable(row)
-        ]
-        own.sort(key=lambda k: (rows[k]["time"], rows[k]["lon"], rows[k]["lat"]))
-        assert numbers[first:stop].tolist() == own
+        own = sorted(numbers[first:stop], key=lambda k: tuple(rows[k].values()))
+        assert [rows[k] for k in numbers[first:stop]] == [rows[k] for k in own]
+        assert all(rows[k]["trajectory_id"] == ids[track] and is_complete(rows[k]) for k in own)
         assert batch.x[first:stop].tolist() == [rows[k]["lon"] for k in own]
-    assert len(batch) == sum(map(is_usable, rows)) == len(rows) - tracks.row_counts.unusable
+    counts = tracks.row_counts
+    assert len(set(numbers)) == len(batch) == len(rows) - counts.unusable
+    assert len(batch) + counts.placeholder + counts.mixed == sum(map(is_complete, rows))
 
 
 def test_grouped_columns_are_not_copied(points):
