@@ -13,7 +13,7 @@ from fasttraj.io.formats import wkb
 from fasttraj.tables.arrays import floats, plain, to_numpy
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.frames import as_frame
-from fasttraj.tables.geometry import LON_LAT, Crs, Geometry
+from fasttraj.tables.geometry import Geometry
 
 
 def segment_lines(
@@ -35,10 +35,7 @@ def segment_lines(
 
     tracks, table = Tracks(segmented, columns, threads), as_frame(summary).to_arrow()
     codes, numbers = encode(tracks.frame.column(segment), segment)
-    crs = Crs.read(LON_LAT if tracks.columns.geographic else None)
-    source = tracks.frame.geometry()
-    if source and tracks.columns.x == source.axes[0] and not source.crs.web_mercator:
-        crs = source.crs if source.crs.definition else crs
+    crs = tracks.frame.crs_of(tracks.columns.x, tracks.columns.geographic)
     rows = as_frame(table)
     keys = _positions(rows.column(segment), numbers)
     if tracks.columns.id is not None:
@@ -64,7 +61,7 @@ def segment_lines(
             if key in unbroken and first and track[first - 1] == track[first]:
                 points = np.append(first - 1, points)
             line = vertices.take(points if len(points) > 1 else [first, first], axis=0)
-            yield key, _cut_at_antimeridian(line) if may_cross else [line]
+            yield key, wkb.cut_at_antimeridian(line) if may_cross else [line]
 
     lines = dict(chain(*tracks.map(lambda batch: list(trace(batch)), order_ties=True)))
     geometry = Geometry.beside(table.column_names, crs)
@@ -77,15 +74,3 @@ def _positions(values: pa.ChunkedArray, among: Any) -> NDArray[np.int64]:
     among = plain(among)
     found = pc.index_in(plain(values).cast(among.type), value_set=among)
     return to_numpy(found, pa.int64(), -(1 << 31)).copy()
-
-
-def _cut_at_antimeridian(line: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-    pieces, start, entry = [], 0, np.empty((0, 2))
-    for at in np.flatnonzero(abs(np.diff(line[:, 0])) > 180).tolist():
-        (lon, lat), (next_lon, next_lat) = line[at : at + 2]
-        edge = np.copysign(180, lon)
-        span = next_lon + 2 * edge - lon
-        crossing = lat + (next_lat - lat) * ((edge - lon) / span if span else 0)
-        pieces.append(np.vstack((entry, line[start : at + 1], [edge, crossing])))
-        start, entry = at + 1, np.array([[-edge, crossing]])
-    return [*pieces, np.vstack((entry, line[start:]))]

@@ -23,7 +23,7 @@ def test_steps_are_close_to_the_great_circle(lon, lat, reach, seed):
     east, north = np.random.default_rng(seed).uniform(-reach, reach, (2, 20)).cumsum(axis=1)
     lons, lats = (lon + east + 180) % 360 - 180, np.clip(lat + north, -90, 90)
     expected = [haversine(*a, *b) for a, b in itertools.pairwise(zip(lons, lats, strict=True))]
-    lengths = fixes_of(on_earth(np.arange(20), lons, lats)).length
+    lengths = fixes_of(on_earth(np.arange(20), lons, lats), id=None).length
     assert lengths[1:] == pytest.approx(expected, rel=2e-4, abs=1e-6)
 
 
