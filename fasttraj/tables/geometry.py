@@ -89,6 +89,11 @@ class Geometry:
         """The names under which a `Frame` offers the coordinates, in degrees or metres."""
         return f"{self.name}.x", f"{self.name}.y"
 
+    @property
+    def geographic(self) -> bool | None:
+        """Whether `axes` are degrees; None if the system is unknown."""
+        return self.crs.geographic
+
     def metadata(self) -> dict[bytes, bytes]:
         """GeoParquet's description of this column, as WKB."""
         column: dict[str, Any] = {"encoding": "WKB", "geometry_types": []}
