@@ -9,18 +9,24 @@ from fasttraj.errors import InputError, Keyword, Message
 
 _COLUMNS = {
     "id": "what tells trajectories apart; repeat it for several columns, or give 'none'",
-    "time": "the time column",
+    "time": "the time column, or 'none' to take the rows in their order",
     "date": "the dates, if the time column holds only the time of day",
     "lon": "longitude, in degrees",
     "lat": "latitude, in degrees",
     "x": "planar x",
     "y": "planar y",
+    "position": "longitude and latitude in one column",
 }
 _FLAG_OF_KEYWORD = {"output": "output_column"}
 
 
 def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
-    parser.add_argument("inputs", nargs="+", metavar=metavar, help="files, folders or globs")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar=metavar,
+        help="files, folders or globs, local or s3:// or gs://",
+    )
     group = parser.add_argument_group(
         "columns", "Usual names are recognised. Without a header, give numbers, from 1."
     )
@@ -28,7 +34,12 @@ def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
         action = "append" if name == "id" else "store"
         group.add_argument(f"--{name}", action=action, metavar="COLUMN", help=help)
     group.add_argument(
-        "--time-unit", metavar="UNIT", help="of numeric time: s, ms, us, ns, or seconds per frame"
+        "--time-unit",
+        metavar="UNIT",
+        help="of numeric time: s, ms, us, ns, seconds per frame, or digits such as hhmmss",
+    )
+    group.add_argument(
+        "--time-zone", metavar="ZONE", help="of times without an offset, such as Europe/Berlin"
     )
     group.add_argument(
         "--date-order",
@@ -40,10 +51,12 @@ def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
 
 
 def column_keywords(args: Namespace) -> dict[str, Any]:
-    names = (*_COLUMNS, "date_order", "encoding")
+    names = (*_COLUMNS, "time_zone", "date_order", "encoding")
     keywords = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if [name.lower() for name in keywords.get("id", ())] == ["none"]:
         keywords["id"] = None
+    if keywords.get("time", "").lower() == "none":
+        keywords["time"] = None
     if args.time_unit is not None:
         keywords["time_unit"] = value(args.time_unit)
     return keywords
@@ -67,7 +80,9 @@ def as_flags(message: BaseException | str, args: Namespace) -> str:
 
 def add_labels(parser: ArgumentParser) -> None:
     parser.add_argument("--label", metavar="COLUMN", help="each point's true behaviour")
-    parser.add_argument("--truth", metavar="COLUMN", help="true segment ids (default: label runs)")
+    parser.add_argument(
+        "--truth", metavar="COLUMN", help="true segment ids (default: label streaks)"
+    )
 
 
 def _add_settings(group: Any, help: str) -> None:

@@ -3,7 +3,7 @@
 from fasttraj.io.lines import segment_lines
 from fasttraj.io.reading import read, scan
 from fasttraj.io.sources import input_files, is_text_file
-from fasttraj.io.text.column_types import TypesChange
+from fasttraj.io.text.typed import TypesChange
 from fasttraj.io.writing import (
     check_outputs,
     open_writer,

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from fasttraj.errors import InputError
+from fasttraj.errors import FilePath, InputError
 from fasttraj.io.sources import File
 from fasttraj.tables.arrays import is_text
 from fasttraj.tables.geometry import find_geometry
@@ -26,6 +26,8 @@ class Part:
     file: File
     schema: pa.Schema
     tables: Callable[[], Iterator[pa.Table]]
+    names_its_tracks: bool = False
+    """Whether the format itself makes `trajectory_id`, and times in UTC."""
 
 
 def map_ahead(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
@@ -74,13 +76,17 @@ def shared_schema(files: Sequence[File], schemas: Sequence[pa.Schema]) -> pa.Sch
         for role in needed:
             if not usual_names(schema.names, role):
                 raise InputError(
-                    f"{file} has no column like {usual_names(names, role)[0]!r}, which other "
-                    "files have. Leave it out, or read it separately."
+                    FilePath(file),
+                    f" has no column like {usual_names(names, role)[0]!r}, which other "
+                    "files have. Leave it out, or read it separately.",
                 )
         if find_geometry(schema) != geometry:
             raise InputError(
-                f"{file} and {files[0]} differ in their geometry column or its reference system. "
-                "Convert them to one, or read them separately."
+                FilePath(file),
+                " and ",
+                FilePath(files[0]),
+                " differ in their geometry column or its reference system. "
+                "Convert them to one, or read them separately.",
             )
         for field in schema:
             fields[field.name] = _widened(fields.get(field.name, field), field, file)
@@ -104,8 +110,10 @@ def _widened(earlier: pa.Field, field: pa.Field, file: File) -> pa.Field:
         return pa.unify_schemas(schemas, promote_options="permissive").field(0)
     except pa.ArrowException:
         raise InputError(
-            f"Column {field.name!r} holds {field.type} in {file}, but {earlier.type} in an earlier "
-            "file. Give it one type, or read the files separately."
+            f"Column {field.name!r} holds {field.type} in ",
+            FilePath(file),
+            f", but {earlier.type} in an earlier file. Give it one type, or read the files "
+            "separately.",
         ) from None
 
 

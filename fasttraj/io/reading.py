@@ -1,24 +1,44 @@
 """Reading files, folders and globs as one table."""
 
 import math
+import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Unpack
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from fasttraj.errors import InputError
+from fasttraj.errors import FilePath, InputError, InputWarning, joined
+from fasttraj.io.folders import refuse_table_formats
 from fasttraj.io.formats.columnar import ARROW_FILE_MAGIC, arrow_part, parquet_part
 from fasttraj.io.formats.geolife import geolife_parts
 from fasttraj.io.formats.gpx import gpx_part
 from fasttraj.io.parts import Part, aligned_names, conformed, shared_schema
-from fasttraj.io.sources import File, Inputs, blaming, format_of, named_files, opened, suffix_of
-from fasttraj.io.text.column_types import text_parts
-from fasttraj.io.unnamed import with_file_ids
+from fasttraj.io.sources import (
+    File,
+    Inputs,
+    NoRows,
+    blaming,
+    checked_encoding,
+    format_of,
+    list_files,
+    opened,
+    suffix_of,
+)
+from fasttraj.io.text.delimited import TextFile
+from fasttraj.io.text.typed import typed_texts
+from fasttraj.io.unnamed import FILE_ID, with_file_ids
 from fasttraj.tables.arrays import scalar
-from fasttraj.tables.columns import ColumnKeywords, checked_keywords
+from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_columns, find_position
+from fasttraj.tables.coordinates import read_coordinates
+from fasttraj.tables.frames import Frame
+from fasttraj.tables.names import ROLES, id_names, usual_names
+from fasttraj.tables.times import read_clock
 
+_MOST_NAMES_SHOWN = 10
 _SCAN_KEEP_BYTES = 1 << 24
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow"}
 _OTHER_FORMATS = re.compile(r"\.(xls[xm]?|ods|(geo|nd)?jsonl?|shp|gpkg|km[lz]|fit|tcx|xml|tar|zip)")
@@ -28,11 +48,27 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 def read(inputs: Inputs, **keywords: Unpack[ColumnKeywords]) -> pa.Table:
     """Read files, folders or globs of Parquet, Arrow, delimited text, GPX or GeoLife as one table.
 
-    The column keywords say how to read text: which column is the time, and which the id. Several
-    files with no id column get `trajectory_id`, the name of each row's file.
+    Args:
+        inputs: One or several. Each is a local name or an s3://, gs:// or file:// address.
+        **keywords: The column keywords, which say how to read text: which column is the time, and
+            which the id. With `position`, columns `lon` and `lat` are added. With `time_zone`, the
+            time column is placed in that zone.
+
+    Returns:
+        Every row and column. Several files with no id column get `trajectory_id`, the name of each
+        row's file. An `InputWarning` names any file that was passed over.
+
+    Examples:
+        >>> ft.write(synthetic.tracks(3, 500), "tracks.csv")
+        >>> len(ft.read("tracks.csv"))
+        1500
     """
-    schema, tables = _open(inputs, keywords, verbatim=False, whole=True)
-    return pa.Table.from_batches([b for table in tables for b in table.to_batches()], schema)
+    given = checked_keywords(keywords)
+    schema, tables = _open(inputs, given, _Plan(math.inf))
+    table = pa.Table.from_batches([b for table in tables for b in table.to_batches()], schema)
+    if given.get("position"):
+        table = _with_lon_and_lat(table, given)
+    return _in_zone(table, given) if given.get("time_zone") else table
 
 
 def scan(
@@ -44,47 +80,133 @@ def scan(
 ) -> pa.RecordBatchReader:
     """`read`, a batch at a time.
 
-    With `verbatim`, the columns of text files hold their text as written, to be written back as
-    text. Fasttraj's functions still see the values that `read` would give. A `provisional` scan
-    reads text once instead of twice, and raises `TypesChange` if that turns out to be wrong.
+    Args:
+        inputs: As for `read`.
+        verbatim: Keep the columns of text files as written, to be written back as text.
+            Fasttraj's functions still see the values that `read` would give.
+        provisional: Read text once instead of twice, and raise `TypesChange` if a later row does
+            not fit the types of the first ones.
+        **keywords: The column keywords. `position` and `time_zone` need more than one batch, so
+            give them to the function that takes the batches.
+
+    Returns:
+        A reader of record batches.
+
+    Examples:
+        >>> from fasttraj.io import scan
+        >>> ft.write(synthetic.tracks(3, 500), "tracks.csv")
+        >>> sum(len(batch) for batch in scan("tracks.csv"))
+        1500
     """
-    schema, tables = _open(inputs, keywords, verbatim, whole=False, provisional=provisional)
+    plan = _Plan(_SCAN_KEEP_BYTES, verbatim, provisional)
+    schema, tables = _open(inputs, checked_keywords(keywords), plan)
     batches = (batch for table in tables for batch in table.to_batches() if len(batch))
     return pa.RecordBatchReader.from_batches(schema, batches)
 
 
+class _Plan(NamedTuple):
+    keep_bytes: float
+    """How much may be held in memory at once."""
+    verbatim: bool = False
+    provisional: bool = False
+
+
+def _with_lon_and_lat(table: pa.Table, given: Mapping[str, Any]) -> pa.Table:
+    if usual_names(table.column_names, "lon") or usual_names(table.column_names, "lat"):
+        return table
+    frame = Frame(table)
+    x, y, geographic = find_position(frame, given)
+    lon, lat = read_coordinates(frame, x, y, geographic)
+    return table.append_column("lon", lon).append_column("lat", lat) if geographic else table
+
+
+def _in_zone(table: pa.Table, given: Mapping[str, Any]) -> pa.Table:
+    frame = Frame(table)
+    columns = find_columns(frame, given)
+    name = str(columns.time)
+    times = read_clock(frame, name, columns.keywords()).values
+    if not pa.types.is_timestamp(times.type):
+        return table
+    if columns.date or times.null_count > table[name].null_count:
+        table = table.append_column(f"{name} as written", table[name])
+    return table.set_column(frame.names.index(name), name, times)
+
+
 def _open(
-    inputs: Inputs,
-    keywords: Mapping[str, Any],
-    verbatim: bool,
-    whole: bool,
-    provisional: bool = False,
+    inputs: Inputs, given: Mapping[str, Any], plan: _Plan
 ) -> tuple[pa.Schema, Iterator[pa.Table]]:
-    given = checked_keywords(keywords)
-    files = named_files(inputs)
-    parts = _parts(files, given, verbatim, whole, provisional)
-    constants = _partition_values(list(files))
-    schemas = []
-    for part, names, values in zip(
-        parts, aligned_names([part.schema.names for part in parts]), constants, strict=True
-    ):
-        fields = [field.with_name(name) for field, name in zip(part.schema, names, strict=True)]
-        fields += [pa.field(key, value.type) for key, value in values.items() if key not in names]
-        schemas.append(pa.schema(fields, part.schema.metadata))
-    schema = shared_schema(list(files.values()), schemas)
+    files, passed_over = list_files(inputs)
+    parts = _parts(files, given, plan)
+    _tell_of(passed_over, [file for name, file in files.items() if name not in parts], files)
+    constants = _partition_values([part.file for part in parts.values()])
+    schemas = _aligned_schemas(parts, constants, given)
+    schema = shared_schema([part.file for part in parts.values()], schemas)
+    sources = list(zip(parts.values(), schemas, constants, strict=True))
 
     def tables(index: int) -> Iterator[pa.Table]:
-        part, names = parts[index], schemas[index].names
+        part, own, values = sources[index]
         with blaming(part.file):
             for table in part.tables():
-                added = [
-                    pa.repeat(constants[index][n], len(table)) for n in names[table.num_columns :]
-                ]
-                yield conformed(pa.table([*table.columns, *added], names=names), schema)
+                added = [pa.repeat(values[n], len(table)) for n in own.names[table.num_columns :]]
+                yield conformed(pa.table([*table.columns, *added], names=own.names), schema)
 
     if len(files) == 1:
         return schema, tables(0)
-    return with_file_ids(schema, list(files), tables, given)
+    return with_file_ids(schema, list(parts), tables, given)
+
+
+def _tell_of(others: list[File], empty: list[File], files: Mapping[str, File]) -> None:
+    for passed_over, why in ((others, "for their names"), (empty, "as they hold no points")):
+        if passed_over:
+            shown = joined(", ", map(FilePath, passed_over[:_MOST_NAMES_SHOWN]))
+            more = len(passed_over) - _MOST_NAMES_SHOWN
+            rest = f" and {more:,} more." if more > 0 else "."
+            warnings.warn(InputWarning(f"Files passed over {why}: ", shown, rest), stacklevel=4)
+    if len(files) > 1:  # a shell may have expanded a glob
+        try:
+            refuse_table_formats(f.parent for f in files.values() if format_of(f) == "parquet")
+        except InputError as error:
+            warnings.warn(InputWarning(error), stacklevel=4)
+
+
+def _aligned_schemas(
+    parts: Mapping[str, Part], constants: list[dict[str, pa.Scalar]], given: Mapping[str, Any]
+) -> list[pa.Schema]:
+    """Each part's schema under the names that all share, and then its constants."""
+    tables = [part for part in parts.values() if not part.names_its_tracks]
+    if 0 < len(tables) < len(parts):
+        return _beside_tables(parts, constants, given)
+    return _aligned([part.schema for part in parts.values()], constants)
+
+
+def _aligned(schemas: list[pa.Schema], constants: list[dict[str, pa.Scalar]]) -> list[pa.Schema]:
+    headers, aligned = aligned_names([schema.names for schema in schemas]), []
+    for schema, names, values in zip(schemas, headers, constants, strict=True):
+        fields = [field.with_name(name) for field, name in zip(schema, names, strict=True)]
+        fields += [pa.field(key, value.type) for key, value in values.items() if key not in names]
+        aligned.append(pa.schema(fields, schema.metadata))
+    return aligned
+
+
+def _beside_tables(
+    parts: Mapping[str, Part], constants: list[dict[str, pa.Scalar]], given: Mapping[str, Any]
+) -> list[pa.Schema]:
+    """GPX and GeoLife files among tables take the tables' id column, and their kind of time."""
+    table = next(part.schema for part in parts.values() if not part.names_its_tracks)
+    id = (*id_names(given.get("id")), *usual_names(table.names, "id"), FILE_ID)[0]
+    zones = [getattr(table.field(n).type, "tz", "") for n in usual_names(table.names, "time")]
+    schemas = []
+    for (name, part), values in zip(parts.items(), constants, strict=True):
+        schema = part.schema
+        if part.names_its_tracks:
+            schema = schema.set(0, schema.field(0).with_name(id))
+            if zones == [None] and not given.get("time_zone"):
+                place = schema.get_field_index("time")
+                schema = schema.set(place, pa.field("time", pa.timestamp(schema[place].type.unit)))
+        elif id == FILE_ID:
+            values.setdefault(id, scalar(name))
+        schemas.append(schema)
+    return _aligned(schemas, constants)
 
 
 def _format(file: File) -> str:
@@ -100,40 +222,49 @@ def _format(file: File) -> str:
     return format
 
 
-def _parts(
-    files: dict[str, File], given: Mapping[str, Any], verbatim: bool, whole: bool, provisional: bool
-) -> list[Part]:
+def _parts(files: Mapping[str, File], given: Mapping[str, Any], plan: _Plan) -> dict[str, Part]:
+    """A part for each file that is not empty."""
+    encoding, wanted = checked_encoding(given), [given[r] for r in ROLES if given.get(r)]
     parts: dict[str, Part] = {}
-    texts, geolife = [], []
+    texts: dict[str, TextFile] = {}
+    geolife: dict[str, File] = {}
+    empty = []
     for name, file in files.items():
-        with blaming(file):
-            match _format(file):
-                case "parquet":
-                    parts[name] = parquet_part(file, whole)
-                case "arrow":
-                    parts[name] = arrow_part(file)
-                case "gpx":
-                    parts[name] = gpx_part(file, name)
-                case "geolife":
-                    geolife.append(name)
-                case _:
-                    texts.append(name)
-    parts |= zip(geolife, geolife_parts([(name, files[name]) for name in geolife]), strict=True)
+        try:
+            with blaming(file):
+                if isinstance(file, Path) and not file.stat().st_size:
+                    raise NoRows("it is empty.")
+                match _format(file):
+                    case "parquet":
+                        parts[name] = parquet_part(file, plan.keep_bytes == math.inf)
+                    case "arrow":
+                        parts[name] = arrow_part(file)
+                    case "gpx":
+                        parts[name] = gpx_part(file, name, encoding)
+                    case "geolife":
+                        geolife[name] = file
+                    case _:
+                        texts[name] = TextFile(file, encoding, wanted)
+        except NoRows as error:
+            empty.append(error)
+    if len(empty) == len(files):
+        raise InputError(empty[0])
+    parts |= zip(geolife, geolife_parts(list(geolife.items()), encoding), strict=True)
     if texts:
-        verbatim &= not parts  # beside typed files, text has to take their types
-        keep_bytes = math.inf if whole else _SCAN_KEEP_BYTES
-        found = text_parts(
-            [files[name] for name in texts], given, verbatim, keep_bytes, provisional
+        typed = typed_texts(list(texts.values()), given, plan.keep_bytes, plan.provisional)
+        verbatim = plan.verbatim and not parts  # beside typed files, text has to take their types
+        parts |= zip(
+            texts, (t.as_written() if verbatim else t.as_values() for t in typed), strict=True
         )
-        parts |= zip(texts, found, strict=True)
-    return [parts[name] for name in files]
+    return {name: parts[name] for name in files if name in parts}
 
 
-def _partition_values(names: Sequence[str]) -> list[dict[str, pa.Scalar]]:
-    """For each file, the values that its KEY=VALUE folders give to all of its rows."""
+def _partition_values(files: Sequence[File]) -> list[dict[str, pa.Scalar]]:
+    """For each file, the values that the KEY=VALUE folders of its path give to all of its rows."""
+    paths = [str(file).replace(os.sep, "/") for file in files]
     pairs = [
-        {key: unquote(value) for key, value in re.findall(r"([^/=]+)=([^/]*)/", name)}
-        for name in names
+        {key: unquote(value) for key, value in re.findall(r"(?<![^/])([^/=]+)=([^/]*)/", path)}
+        for path in paths
     ]
     texts = {
         key

@@ -1,23 +1,25 @@
 """Which files an input stands for, what format each has, and opening them."""
 
-import glob
+import codecs
 import io
 import os
-import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from fasttraj.errors import FilePath, InputError
-from fasttraj.storage.atomic import PathLike
+from fasttraj.errors import FilePath, InputError, advice
+from fasttraj.io.folders import glob, identity, refuse_table_formats, search
+from fasttraj.io.remote import RemotePath
+from fasttraj.storage.addresses import PathLike, is_remote, local_path, public_name
 
 Inputs = PathLike | Iterable[PathLike]
-File = Path | zipfile.Path
+File = Path | zipfile.Path | RemotePath
 
 FORMATS = {
     suffix: format
@@ -33,11 +35,14 @@ FORMATS = {
     for suffix in suffixes.split()
 }
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_NOT_DATA = re.compile(r"(?i)[._]|(readme|licen[cs]e|citation)\b")
+
+
+class NoRows(InputError):
+    """A file holds nothing to read. Among other files, it is passed over."""
 
 
 def _name(file: File | PathLike) -> PurePath:
-    return PurePath(file.name if isinstance(file, zipfile.Path) else file)
+    return PurePath(file.name if isinstance(file, File) else public_name(file))
 
 
 def codec_of(file: File | PathLike) -> str | None:
@@ -59,70 +64,105 @@ def is_text_file(path: PathLike) -> bool:
     return format_of(path) == "text"
 
 
-def _natural(file: File) -> list[Any]:
-    parts = re.split(r"([0-9]+)", str(file))
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+def _is_data(file: File) -> bool:
+    return format_of(file) not in (None, "geojson")
 
 
-def _data_files(folder: File) -> list[File]:
-    def walk(folder: File) -> Iterator[File]:
-        for entry in folder.iterdir():
-            if _NOT_DATA.match(entry.name):
-                continue
-            if entry.is_dir():
-                yield from walk(entry)
-            elif format_of(entry) not in (None, "geojson") and entry.is_file():
-                yield entry
-
-    files = sorted(walk(folder), key=_natural)
-    if not files:
-        raise InputError(f"{folder} holds no Parquet, Arrow, delimited text, GPX or GeoLife files.")
-    # The text files among GeoLife's tracks are their labels.
-    return [file for file in files if format_of(file) == "geolife"] or files
+class Listing(NamedTuple):
+    files: dict[str, File]
+    """Each file once, by its path from the folder that all inputs share."""
+    passed_over: list[File]
+    """What the folders and globs also hold, apart from notes and bookkeeping."""
 
 
-def _paths(inputs: Inputs) -> list[Path]:
-    """The files and folders that are named, or that globs match."""
+def _matches(name: PathLike) -> tuple[list[Any], bool]:
+    """The files and folders that a name stands for, and whether it is a glob."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"Expected the name of a file or folder, not a {type(name).__name__}.")
+    path: Any = RemotePath.at(name) if is_remote(name) else local_path(name)
+    with blaming(path):
+        if path.exists():
+            return [path], False
+        if found := glob(path):
+            return found, True
+    raise InputError("There is no file or folder ", FilePath(public_name(name)), ".")
+
+
+def _listing(inputs: Inputs) -> Listing:
     several = isinstance(inputs, Iterable) and not isinstance(inputs, str)
-    paths = []
+    found: dict[Any, Any] = {}
+    folders, passed_over = [], []
     for name in inputs if several else [inputs]:  # type: ignore[union-attr]
-        if not isinstance(name, str | os.PathLike):
-            raise InputError(f"Expected the name of a file or folder, not a {type(name).__name__}.")
-        path = Path(name).expanduser()
-        found = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not (found := sorted(found, key=_natural)):
-            raise InputError(f"There is no file or folder {name}.")
-        paths += found
-    if not paths:
-        raise InputError("Give at least one file or folder to read.")
-    return paths
+        paths, is_glob = _matches(name)  # type: ignore[arg-type]
+        if is_glob:
+            refuse_table_formats(path.parent for path in paths)
+        for path in paths:
+            if path.is_dir():
+                files, others = search(path, _is_data)
+                passed_over += others
+            elif path.is_file():
+                files = [path]
+            else:
+                raise InputError(FilePath(path), " is not a regular file. Save it as one first.")
+            if not files and not is_glob:
+                raise _holds_no_data(path)
+            folders.append(_steps(path if path.is_dir() else path.parent))
+            for file in files:
+                found.setdefault(identity(file), file)
+    if not found:
+        raise _holds_no_data(name) if folders else InputError("Give at least one file or folder.")
+    # Inputs on two drives, or in two buckets, share no folder at all.
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
+    return Listing(
+        {"/".join(_steps(file)[depth:]): file for file in found.values()},
+        [file for file in passed_over if identity(file) not in found],
+    )
 
 
-def input_files(inputs: Inputs) -> list[Path]:
+def _steps(path: Any) -> tuple[str, ...]:
+    """The folders from the top down to `path`."""
+    return Path(os.path.abspath(path)).parts if isinstance(path, Path) else path.parts  # noqa: PTH100
+
+
+def _holds_no_data(folder: Any) -> InputError:
+    return InputError(
+        FilePath(public_name(str(folder))),
+        " holds no Parquet, Arrow, delimited text, GPX or GeoLife files.",
+    )
+
+
+def input_files(inputs: Inputs) -> list[Any]:
     """The files that some file names, folders and globs stand for, each once."""
-    files: dict[Path, Any] = {}
-    for path in _paths(inputs):
-        if not path.is_dir() and not path.is_file():
-            raise InputError(f"{path} is not a regular file. Save it as one first.")
-        for file in _data_files(path) if path.is_dir() else [path]:
-            files.setdefault(Path(str(file)).resolve(), file)
-    return list(files.values())
+    return list(_listing(inputs).files.values())
 
 
-def named_files(inputs: Inputs) -> dict[str, File]:
-    """The input's files, those inside zip files too, by their paths from the folder they share."""
-    paths = _paths(inputs)
-    root = os.path.commonpath([os.path.abspath(p if p.is_dir() else p.parent) for p in paths])  # noqa: PTH100
+def list_files(inputs: Inputs) -> Listing:
+    """The input's files, with each zip file replaced by those inside it."""
+    outer, passed_over = _listing(inputs)
     files: dict[str, File] = {}
-    for path in input_files(paths):
-        name = Path(os.path.relpath(path, root)).as_posix()
-        if format_of(path) == "zip":
-            with blaming(path):
-                members: list[Any] = _data_files(zipfile.Path(path))
-            files |= {f"{name}/{member.at}": member for member in members}
-        else:
-            files[name] = path
-    return files
+    for name, file in outer.items():
+        if format_of(file) != "zip":
+            files[name] = file
+            continue
+        with blaming(file):
+            archive = zipfile.ZipFile(file if isinstance(file, Path) else random_access(file))
+            archive.filename = str(file)
+            members, others = search(zipfile.Path(archive), _is_data)
+        if not members and len(outer) == 1:
+            raise _holds_no_data(file)
+        files |= {f"{name}/{member.at}": member for member in members}
+        passed_over += others
+    if not files:
+        raise _holds_no_data(file)
+    return Listing(files, passed_over)
+
+
+def random_access(file: File) -> pa.NativeFile:
+    """A file's bytes, to seek in. One that is compressed or in an archive is held whole."""
+    if codec_of(file) or isinstance(file, zipfile.Path):
+        with opened(file) as stream:
+            return pa.BufferReader(stream.read())
+    return pa.OSFile(str(file)) if isinstance(file, Path) else file.open_for_seeking()
 
 
 @contextmanager
@@ -141,7 +181,7 @@ def blaming(file: File) -> Iterator[None]:
     except InputError as error:
         if str(file) in error.paths:
             raise
-        raise InputError(FilePath(file), ": ", error) from None
+        raise type(error)(FilePath(file), ": ", error) from None
     except (
         pa.ArrowException, OSError, EOFError, UnicodeError, zipfile.BadZipFile, zlib.error,
         RuntimeError,  # how zipfile refuses a password or a compression method
@@ -151,3 +191,33 @@ def blaming(file: File) -> Iterator[None]:
             f": it cannot be read ({str(error).strip()[:300]}). Check that it is whole, and "
             "in the format that its name says.",
         ) from None
+
+
+def checked_encoding(given: Mapping[str, Any]) -> str | None:
+    """The usual name of the caller's `encoding`."""
+    if (encoding := given.get("encoding")) is None:
+        return None
+    try:
+        "".encode(encoding)
+        return codecs.lookup(encoding).name
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"There is no encoding {encoding!r}. ", advice("Try {encoding}.", encoding="cp1252")
+        ) from None
+
+
+@contextmanager
+def opened_as_utf8(file: File, encoding: str | None) -> Iterator[IO[bytes]]:
+    with opened(file) as stream:
+        if encoding not in (None, "utf-8"):
+            recoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8")
+            stream = io.BufferedReader(recoded)
+        yield stream
+
+
+def wrong_encoding(encoding: str | None) -> InputError:
+    return InputError(
+        f"it is not {encoding or 'utf-8'} text. ",
+        advice("If it is text, name its encoding, such as {encoding} ", encoding="cp1252"),
+        advice("or {encoding}.", encoding="utf-16"),
+    )

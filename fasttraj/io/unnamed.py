@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from fasttraj.errors import InputError, advice
-from fasttraj.tables.arrays import floats, require_numbers, scalar, to_numpy
+from fasttraj.errors import FilePath, InputError, advice
+from fasttraj.tables.arrays import floats, scalar, to_numpy
 from fasttraj.tables.columns import find_id, find_position, find_time
+from fasttraj.tables.coordinates import read_coordinates
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.names import usual_names
 from fasttraj.tables.times import NO_TIME, read_clock
@@ -35,7 +36,9 @@ def with_file_ids(
         for name, table in named:
             if "id" not in given and _looks_mixed(Frame(table), given):
                 raise InputError(
-                    f"Found no id column, and in {name} the time jumps back or repeats at a "
+                    "Found no id column, and in ",
+                    FilePath(name),
+                    " the time jumps back or repeats at a "
                     "distant position, as it does when tracks are mixed. ",
                     advice("Name the column that tells them apart with {id}, "),
                     advice("or give {id} if each file is one trajectory.", id=FILE_ID),
@@ -62,15 +65,15 @@ def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
     if not usual_names(frame.names, "lon") and "lon" not in given:
         given = {axis: name for axis in "xy" for name in usual_names(frame.names, axis)} | given
     try:
-        *axes, geographic = find_position(frame, given)
+        position = find_position(frame, given)
         if (name := find_time(frame, given)) is None:
             return False
         time = to_numpy(read_clock(frame, name, given).ticks, pa.int64(), NO_TIME)
-        x, y = (floats(require_numbers(frame.column(axis), axis)) for axis in map(str, axes))
+        x, y = map(floats, read_coordinates(frame, *position))
     except InputError:  # whoever uses the table will be told
         return False
     try:
-        refuse_mixed_tracks(time, x, y, bool(geographic))
+        refuse_mixed_tracks(time, x, y, position[2])
     except InputError:
         return True
     return False

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError
 
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-_MISSING = (
+MISSING = (
     "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "NULL", "null", "None", "\\N", "-", "<NA>",
 )  # fmt: skip
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
@@ -87,10 +87,15 @@ def matches(text: Any, pattern: str) -> Any:
     return pc.match_substring_regex(text, pattern)
 
 
+def where_matches(text: Any, pattern: str) -> NDArray[np.bool_]:
+    """`matches` as a NumPy array, false for null."""
+    return to_numpy(matches(text, pattern), pa.uint8(), 0).view(bool)
+
+
 def trimmed(text: Any) -> Any:
     """Text without padding, and null for the usual ways to write that a value is missing."""
     text = pc.utf8_trim_whitespace(text)
-    return null_where(text, pc.is_in(text, value_set=from_strings(_MISSING).cast(text.type)))
+    return null_where(text, pc.is_in(text, value_set=from_strings(MISSING).cast(text.type)))
 
 
 def try_cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:

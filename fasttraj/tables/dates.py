@@ -21,6 +21,7 @@ from fasttraj.tables.arrays import (
     to_numpy,
     trimmed,
     try_cast,
+    where_matches,
 )  # fmt: skip
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -43,9 +44,16 @@ _CLOCK = (
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
     r"(\d{1,4}|[a-z]+)(?:st|nd|rd|th)?[-/. ]+(\d\d?|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(\d{1,4})\.?"
-    r"|(\d{4})(\d\d)(\d\d)",
+    r"|(\d{4}|\d\d)(\d\d)(\d\d)",
     re.ASCII,
 )
+_SOME_CLOCK = r"\d\d?:\d\d[\d:.]*(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d))?"
+# Rarer ways to write a time, and how to rewrite each as a date, a space and a clock.
+_REWRITES = {
+    rf"^((?:[A-Za-z]+ +)+\d\d? )?({_SOME_CLOCK}),? +(.*\d\d|\d.*[-/.]\d)$": r"\1\3 \2",
+    r"^(\d{8})[-T_ ]?(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
+    r"^(\d{8}|\d+[-/.]\w+[-/.]\d+)[-T_ ](\d\d)(\d\d)(\D|$)": r"\1 \2:\3\4",
+}
 
 
 @dataclass(frozen=True)
@@ -118,7 +126,7 @@ def _not_a_time(name: str, value: str) -> InputError:
     )
 
 
-def _day(date: str, order: str) -> int | None:
+def day_number(date: str, order: str) -> int | None:
     """Days since 1970. A four-digit year or a month's name overrules `order`."""
     match = _DATE.fullmatch(date.lower())
     if not match:
@@ -150,6 +158,9 @@ def _date_and_clock(text: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedA
     if pc.all(matches(text, r"^\d+[-/.]\d+[-/.]\d+ \d")).as_py():  # the usual case, quickly
         halves = pc.split_pattern(text, " ", max_splits=1)
         return pc.list_element(halves, scalar(0)), pc.list_element(halves, scalar(1))
+    for pattern, rewritten in _REWRITES.items():
+        if pc.any(matches(head(text), pattern)).as_py():
+            text = pc.replace_substring_regex(text, pattern, rewritten)
     parts = pc.extract_regex(text, _DATE_AND_CLOCK)
     return pc.struct_field(parts, "date"), trimmed(pc.struct_field(parts, "clock"))
 
@@ -165,7 +176,7 @@ def _clock(text: pa.ChunkedArray, name: str) -> tuple[NDArray[np.int64], frozens
     parts = pc.extract_regex(values, _CLOCK)
 
     def has(part: str, pattern: str = ".") -> NDArray[np.bool_]:
-        return to_numpy(matches(pc.struct_field(parts, part), pattern), pa.uint8(), 0).view(bool)
+        return where_matches(pc.struct_field(parts, part), pattern)
 
     def number(digits: pa.Array) -> NDArray[np.int64]:
         return np.nan_to_num(floats(trimmed(digits))).astype(np.int64)
@@ -204,7 +215,7 @@ class WrittenTimes:
         dates = distinct.to_pylist()
         readings = []
         for date in dates:
-            readings.append({order: _day(date, order) for order in ORDERS})
+            readings.append({order: day_number(date, order) for order in ORDERS})
             if set(readings[-1].values()) == {None}:
                 raise _not_a_time(name, date)
         days = {order: [reading[order] for reading in readings] for order in ORDERS}
@@ -246,8 +257,21 @@ def parse_times(text: pa.ChunkedArray, name: str, order: str | None = None) -> p
 def is_time_of_day(column: pa.ChunkedArray) -> bool:
     first = head(column)
     if is_text(first.type):
-        return bool(pc.any(matches(first, r"^\s*\d\d?:\d\d")).as_py())
+        has_date = where_matches(first, r" \d+[-/. ]\w+[-/. ]\d|[a-zA-Z]{3}.* \d{4}\s*$")
+        return bool((where_matches(first, r"^\s*\d\d?:\d\d") & ~has_date).any())
     return bool(pa.types.is_time(first.type))
+
+
+def refuse_cut_times(text: pa.ChunkedArray, name: str) -> None:
+    """Spreadsheets show a time with a fraction as minutes and seconds, and save only that."""
+    first = head(text)
+    cut = first.filter(matches(first, r"^\s*\d\d:\d\d[.,]\d\s*$"))
+    if len(cut):
+        raise InputError(
+            f"Column {name!r} has {cut[0].as_py()!r}: a spreadsheet has cut its times down to "
+            "minutes and seconds, and the dates and hours are lost. Export the data again from "
+            "its source, and do not save it from the spreadsheet."
+        )
 
 
 def time_of_day(column: pa.ChunkedArray, name: str) -> tuple[pa.ChunkedArray, bool]:

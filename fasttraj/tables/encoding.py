@@ -1,6 +1,6 @@
 """Columns of ids or labels as small whole numbers.
 
-Such columns mostly come in runs, and comparing neighbours is far cheaper than hashing every row.
+Such columns mostly come in streaks, and comparing neighbours is far cheaper than hashing every row.
 """
 
 from typing import NamedTuple
@@ -30,15 +30,15 @@ _PROBE_ROWS = 1 << 12
 _STRIDE = 64
 
 
-class Runs(NamedTuple):
-    """A block of rows as runs of one value. Neighbouring runs may have the same value."""
+class Streaks(NamedTuple):
+    """A block of rows as streaks of one value. Neighbouring streaks may have the same value."""
 
     first_row: int
     rows: int
     starts: NDArray[np.int64] | None
-    """Where each run starts in the block; None if every row is taken as a run."""
+    """Where each streak starts in the block; None if every row is taken as a streak."""
     codes: NDArray[np.int32]
-    """Each run's position among the distinct values; -1 for null or NaN."""
+    """Each streak's position among the distinct values; -1 for null or NaN."""
 
     def row_codes(self) -> NDArray[np.int32]:
         if self.starts is None:
@@ -46,8 +46,10 @@ class Runs(NamedTuple):
         return self.codes.repeat(np.diff(self.starts, append=self.rows))
 
 
-def encode_runs(column: pa.ChunkedArray, name: str, threads: int) -> tuple[list[Runs], pa.Array]:
-    """The column's runs, and its distinct values in order of first appearance."""
+def encode_streaks(
+    column: pa.ChunkedArray, name: str, threads: int
+) -> tuple[list[Streaks], pa.Array]:
+    """The column's streaks, and its distinct values in order of first appearance."""
     if pa.types.is_nested(column.type):
         raise InputError(f"Column {name!r} holds {column.type}; use numbers or text.")
     blocks = map_threads(
@@ -60,11 +62,11 @@ def encode_runs(column: pa.ChunkedArray, name: str, threads: int) -> tuple[list[
     shared, distinct = _hash(pa.chunked_array([values for _, values in blocks]))
     own = np.split(shared, np.cumsum([len(values) for _, values in blocks]))
 
-    def renumber(block: int) -> Runs:
-        runs = blocks[block][0]
-        return runs._replace(codes=np.append(own[block], np.int32(-1)).take(runs.codes))
+    def renumber(block: int) -> Streaks:
+        streaks = blocks[block][0]
+        return streaks._replace(codes=np.append(own[block], np.int32(-1)).take(streaks.codes))
 
-    is_heavy = sum(len(runs.codes) for runs, _ in blocks) > _BLOCK_ROWS
+    is_heavy = sum(len(streaks.codes) for streaks, _ in blocks) > _BLOCK_ROWS
     return map_threads(renumber, range(len(blocks)), threads if is_heavy else 1), distinct
 
 
@@ -72,17 +74,17 @@ def encode(
     column: pa.ChunkedArray | pa.Array, name: str, threads: int = 1
 ) -> tuple[NDArray[np.int32], pa.Array]:
     """A code for each row (-1 for null or NaN), and the distinct values that they point to."""
-    blocks, distinct = encode_runs(chunked(column), name, threads)
+    blocks, distinct = encode_streaks(chunked(column), name, threads)
     codes = scratch(len(column), np.int32)
 
-    def fill(runs: Runs) -> None:
-        codes[runs.first_row : runs.first_row + runs.rows] = runs.row_codes()
+    def fill(streaks: Streaks) -> None:
+        codes[streaks.first_row : streaks.first_row + streaks.rows] = streaks.row_codes()
 
     map_threads(fill, blocks, threads)
     return codes, distinct
 
 
-def rising_runs(column: pa.ChunkedArray, threads: int) -> NDArray[np.int64] | None:
+def rising_streaks(column: pa.ChunkedArray, threads: int) -> NDArray[np.int64] | None:
     """Where each value starts in a sorted column of integers, which needs no hashing; else None."""
     if not pa.types.is_integer(column.type) or column.null_count or not len(column):
         return None
@@ -99,14 +101,14 @@ def rising_runs(column: pa.ChunkedArray, threads: int) -> NDArray[np.int64] | No
     return np.concatenate([[0], *rising]) if len(rising) == len(blocks) else None
 
 
-def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Runs, pa.Array]:
+def _encode_block(block: pa.ChunkedArray, first_row: int) -> tuple[Streaks, pa.Array]:
     rows, starts = len(block), None
     if rows > _PROBE_ROWS and 4 * len(changes(block[:_PROBE_ROWS])) < _PROBE_ROWS:
         values = _one_chunk(block)
         starts = _changes(values)
         block = take(values, starts)
     codes, distinct = _hash(block)
-    return Runs(first_row, rows, starts, codes), distinct
+    return Streaks(first_row, rows, starts, codes), distinct
 
 
 def _hash(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], pa.Array]:

@@ -5,8 +5,16 @@ import re
 from collections.abc import Sequence
 
 _OBJECTS = "track|trip|flight|voyage|vehicle|vessel|ship|device|animal|individual|user|taxi|object"
+_RARER_OBJECTS = (
+    "deploy|deployment|journey|ride|bird|fish|bus|car|cab|truck|bike|boat|aircraft|driver|player"
+    "|participant|subject|storm|buoy|drifter|platform|asset"
+)
+_DEVICES = "(device)?imei|ptt(id)?|(argos|collar|tracker|logger|unit)id"
+_EVENTS = "event|record|position|pos|location|observation|obs|sample|acquisition|device"
+_SOURCE = "(location|gps|pos|position|decimal)?"
 _DEGREES = "(deg|degrees|dd|wgs84)?"
 _NOT_AN_END = "(?!.*(start|end|first|last|min|max|origin|dest))"
+_SIDE = "(hemisphere|hemi?|dir|direction|ref|sign|indicator)"
 
 # Patterns for names without case, punctuation or a unit in brackets, in tiers: a later one counts
 # only if no column fits an earlier one.
@@ -17,20 +25,43 @@ _TIERS = {
         "|individuallocalidentifier",
         "id",
         "taglocalidentifier|tagid",
+        f"({_RARER_OBJECTS})id",
+        _DEVICES,
     ),
     "time": (
         "(gps|utc|unix|fix)?(time|timestamp|datetime)(utc|gmt)?|basedatetime",
         "t|ts|epoch|recordedat|timeofday",
         f"{_NOT_AN_END}.+(timestamp|datetime)",
+        f"(tracked|observed|measured|captured|logged|located|sampled)at|({_EVENTS})time(utc|gmt)?"
+        "|isotime|(timestamp|datetime|time|epoch)(ms|s)|utc|gmt",
         "(gps|utc)?date(utc|gmt)?",
+        "(created|reported|received)at|localtime|(timestamp|datetime|time)local",
     ),
     "date": ("(gps|utc)?date(utc|gmt)?",),
-    "lon": (f"(location|gps|pos|position|decimal)?(lon|long|lng|longitude){_DEGREES}",),
-    "lat": (f"(location|gps|pos|position|decimal)?(lat|latitude){_DEGREES}",),
+    "lon": (f"{_SOURCE}(lon|long|lng|longitude){_DEGREES}", "(lon|long|longitude)ew"),
+    "lat": (f"{_SOURCE}(lat|latitude){_DEGREES}", "(lat|latitude)ns"),
     "x": ("(pos|position|utm)?(x|easting)|x(m|pos|coord)",),
     "y": ("(pos|position|utm)?(y|northing)|y(m|pos|coord)",),
+    "position": ("lat(itude)?(lon|lng).*|(lon|lng).*lat(itude)?|position|location|coord(inate)?s",),
 }
 ROLES = tuple(_TIERS)
+"""What a keyword can name a column as."""
+
+# Columns that qualify another, and have no keyword.
+_TIERS |= {
+    "lon hemisphere": (f"(gps)?(lon|long|lng|longitude)({_SIDE}|ew)|(ew|eastwest){_SIDE}?",),
+    "lat hemisphere": (f"(gps)?(lat|latitude)({_SIDE}|ns)|(ns|northsouth){_SIDE}?",),
+    "hour": ("hours?|hr|hh(mm(ss)?)?",),
+    "study": ("studyid", "studyname"),
+}
+
+
+Id = str | tuple[str, ...]
+"""One column, or two or more."""
+
+
+def id_names(id: Id | None) -> tuple[str, ...]:
+    return () if id is None else (id,) if isinstance(id, str) else id
 
 
 def spelling(name: str) -> str:

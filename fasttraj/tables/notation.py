@@ -1,8 +1,8 @@
 """The values that a column of text stands for.
 
-A notation is "int", "bool", "float", "comma" (a float with a decimal comma), "text", "name" (text
-without padding) or "time ORDER UNIT [ZONE]". A column that is kept as written names its notation
-in its metadata.
+A notation is "int", "bool", "float", "comma" (a float with a decimal comma), "lon" or "lat" (as in
+125.76W), "text", "name" (text without padding) or "time ORDER UNIT [ZONE]". A column that is kept
+as written names its notation in its metadata.
 """
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from fasttraj.tables.arrays import head, is_text, matches, require_numbers, trimmed, try_cast
 from fasttraj.tables.dates import WrittenTimes
+from fasttraj.tables.degrees import read_degrees
 
 NOTATION_KEY = b"fasttraj:notation"
 _TYPES = {
@@ -17,6 +18,8 @@ _TYPES = {
     "bool": pa.bool_(),
     "float": pa.float64(),
     "comma": pa.float64(),
+    "lon": pa.float64(),
+    "lat": pa.float64(),
     "text": pa.string(),
     "name": pa.string(),
 }
@@ -80,6 +83,8 @@ def read_as(text: pa.ChunkedArray, notation: str, name: str) -> pa.ChunkedArray:
         return try_cast(text, kind) or trimmed(text).cast(kind)
     if notation in ("float", "comma"):
         return require_numbers(_with_points(text) if notation == "comma" else text, name)
+    if notation in ("lon", "lat"):
+        return read_degrees(text, name, notation)
     return WrittenTimes(text, name).read(notation.split()[1], kind)
 
 

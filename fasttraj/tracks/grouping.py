@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fasttraj.runtime.jit import In, Out, kernel, scratch, unsigned
 from fasttraj.runtime.threads import map_threads
-from fasttraj.tables.encoding import Runs, encode_runs, rising_runs
+from fasttraj.tables.encoding import Streaks, encode_streaks, rising_streaks
 
 Reader = Callable[[slice], NDArray[Any]]
 """Gives a stretch of a column whose values are eight bytes wide."""
@@ -32,13 +32,13 @@ def group_rows(
     ids: pa.ChunkedArray, name: str, columns: Sequence[Reader], threads: int
 ) -> tuple[Groups, Sequence[Reader]]:
     """The groups, and the columns in group order: themselves if the rows are grouped already."""
-    if (starts := rising_runs(ids, threads)) is not None:
+    if (starts := rising_streaks(ids, threads)) is not None:
         return Groups(np.append(starts, len(ids))), columns
-    blocks, distinct = encode_runs(ids, name, threads)
+    blocks, distinct = encode_streaks(ids, name, threads)
     if (starts := _group_starts(blocks)) is not None:
         return Groups(np.append(starts, len(ids))), columns
 
-    codes = [runs.row_codes() for runs in blocks]
+    codes = [streaks.row_codes() for streaks in blocks]
     offsets = np.zeros(len(distinct) + 1, np.int64)
     for block in codes:
         _count(block, offsets[1:])
@@ -47,8 +47,8 @@ def group_rows(
     # Reading in order and writing to each group's cursor is kinder to the cache than gathering.
     def regroup(read: Reader) -> NDArray[Any]:
         grouped, cursors = scratch(int(offsets[-1]), np.int64), offsets[:-1].copy()
-        for runs, block in zip(blocks, codes, strict=True):
-            values = read(slice(runs.first_row, runs.first_row + runs.rows))
+        for streaks, block in zip(blocks, codes, strict=True):
+            values = read(slice(streaks.first_row, streaks.first_row + streaks.rows))
             _deal(block, values.view(np.int64), cursors, grouped)
         return grouped.view(values.dtype)
 
@@ -57,15 +57,15 @@ def group_rows(
     return Groups(offsets, order), [values.__getitem__ for values in grouped]
 
 
-def _group_starts(blocks: list[Runs]) -> NDArray[np.int64] | None:
+def _group_starts(blocks: list[Streaks]) -> NDArray[np.int64] | None:
     """Codes are given out as ids appear, so the rows are grouped exactly if they never fall."""
     starts, latest = [], -1
-    for runs in blocks:
-        steps = np.diff(runs.codes, prepend=np.int32(latest))
-        if len(steps) and (steps.min() < 0 or runs.codes[0] < 0):
+    for streaks in blocks:
+        steps = np.diff(streaks.codes, prepend=np.int32(latest))
+        if len(steps) and (steps.min() < 0 or streaks.codes[0] < 0):
             return None
         new = np.flatnonzero(steps)
-        starts.append(runs.first_row + (new if runs.starts is None else runs.starts[new]))
+        starts.append(streaks.first_row + (new if streaks.starts is None else streaks.starts[new]))
         latest += len(new)
     return np.concatenate(starts)
 

@@ -116,6 +116,7 @@ def test_gpx(saved):
     assert ft.read(saved(GPX, "day.gpx")).to_pydict() == {
         "trajectory_id": ["day.gpx#1", "day.gpx#1", "day.gpx#2"],
         "track_name": ["Run"] * 3,
+        "trkseg": [0, 1, 0],
         "time": [datetime(2024, 1, 1, 10, tzinfo=UTC), None, datetime(2024, 1, 1, 11, tzinfo=UTC)],
         "lon": [2, 4, 6],
         "lat": [1, 3, 5],

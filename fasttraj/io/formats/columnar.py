@@ -2,24 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fasttraj.io.parts import Part
-from fasttraj.io.sources import File, codec_of, opened
+from fasttraj.io.sources import File, random_access
 
 BATCH_ROWS = 1 << 18
 ARROW_FILE_MAGIC = b"ARROW1"
-
-
-def _source(file: File) -> pa.NativeFile:
-    if isinstance(file, Path) and not codec_of(file):
-        return pa.OSFile(str(file))
-    with opened(file) as stream:
-        return pa.BufferReader(stream.read())
 
 
 def _checked(schema: pa.Schema) -> pa.Schema:
@@ -30,7 +22,7 @@ def _checked(schema: pa.Schema) -> pa.Schema:
 
 def parquet_part(file: File, whole: bool) -> Part:
     def tables() -> Iterator[pa.Table]:
-        with _source(file) as source:
+        with random_access(file) as source:
             # With a buffer, a row group of any size is read a few pages at a time.
             reader = pq.ParquetFile(source, pre_buffer=False, buffer_size=0 if whole else 1 << 20)
             if whole:
@@ -42,13 +34,13 @@ def parquet_part(file: File, whole: bool) -> Part:
                 for batch in reader.iter_batches(BATCH_ROWS, [group]):
                     yield pa.Table.from_batches([batch])
 
-    with _source(file) as source:
+    with random_access(file) as source:
         return Part(file, _checked(pq.ParquetFile(source).schema_arrow), tables)
 
 
 @contextmanager
 def _arrow_batches(file: File) -> Iterator[tuple[pa.Schema, Any]]:
-    with _source(file) as source:
+    with random_access(file) as source:
         is_file = source.read(len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC
         source.seek(0)
         reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fasttraj.io.parts import Part
-from fasttraj.io.sources import File, blaming, opened
+from fasttraj.io.sources import File, blaming, opened_as_utf8
 from fasttraj.tables.arrays import from_numpy, null_where, scalar, to_numpy
 from fasttraj.tables.dates import parse_times
 
@@ -34,8 +34,10 @@ _LABEL = dict.fromkeys(["start", "end", "mode"], pa.string())
 _NO_ALTITUDE = -777.0
 
 
-def _read(file: File, columns: dict[str, pa.DataType], skip: int, separator: str) -> pa.Table:
-    with opened(file) as stream:
+def _read(
+    file: File, encoding: str | None, columns: dict[str, pa.DataType], skip: int, separator: str
+) -> pa.Table:
+    with opened_as_utf8(file, encoding) as stream:
         return pyarrow.csv.read_csv(
             pa.BufferReader(stream.read() + b"\n"),
             pyarrow.csv.ReadOptions(column_names=list(columns), skip_rows=skip),
@@ -48,9 +50,9 @@ def _times(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return parse_times(text, "time").cast(_TIME)
 
 
-def _intervals(file: File) -> pa.Table:
+def _intervals(file: File, encoding: str | None) -> pa.Table:
     with blaming(file):
-        table = _read(file, _LABEL, 1, "\t")
+        table = _read(file, encoding, _LABEL, 1, "\t")
         start, end = _times(table["start"]), _times(table["end"])
     return pa.table({"start": start, "end": end, "mode": table["mode"]}).take(
         pc.sort_indices(start)
@@ -69,12 +71,12 @@ def _labels(times: pa.ChunkedArray, intervals: pa.Table) -> pa.ChunkedArray:
     return intervals["mode"].take(from_numpy(which, which >= 0))
 
 
-def geolife_parts(files: Sequence[tuple[str, File]]) -> list[Part]:
+def geolife_parts(files: Sequence[tuple[str, File]], encoding: str | None) -> list[Part]:
     intervals = lru_cache(1)(_intervals)
     label_files: dict[str, File] = {}
 
     def tables(name: str, file: File) -> Iterator[pa.Table]:
-        points = _read(file, _POINT, 6, ",")
+        points = _read(file, encoding, _POINT, 6, ",")
         time = _times(pc.binary_join_element_wise(points["date"], points["clock"], scalar(" ")))
         altitude = points["altitude"]
         user, label = pa.nulls(len(points), pa.string()), pa.nulls(len(points), pa.string())
@@ -82,7 +84,8 @@ def geolife_parts(files: Sequence[tuple[str, File]]) -> list[Part]:
         if folder.name == "Trajectory":
             user = pa.repeat(scalar(folder.parent.name), len(points))
             if (labels := folder.parent / "labels.txt").exists():
-                label = _labels(time, intervals(label_files.setdefault(str(labels), labels)))
+                labels = label_files.setdefault(str(labels), labels)
+                label = _labels(time, intervals(labels, encoding))
         columns = [
             pa.repeat(scalar(re.sub(r"(?i)Trajectory/|\.plt$", "", name)), len(points)),
             user,
@@ -94,4 +97,4 @@ def geolife_parts(files: Sequence[tuple[str, File]]) -> list[Part]:
         ]
         yield pa.Table.from_arrays(columns, schema=_SCHEMA)
 
-    return [Part(file, _SCHEMA, partial(tables, name, file)) for name, file in files]
+    return [Part(file, _SCHEMA, partial(tables, name, file), True) for name, file in files]

@@ -1,43 +1,107 @@
 """Reading GPX: a trajectory for each track or route. Waypoints are left out."""
 
-from xml.etree import ElementTree
+import codecs
+import functools
+import warnings
+from contextlib import suppress
+from xml.parsers import expat
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttraj.errors import InputError
+from fasttraj.errors import FilePath, InputError, InputWarning, advice
 from fasttraj.io.parts import Part
-from fasttraj.io.sources import File, opened
+from fasttraj.io.sources import File, NoRows, opened_as_utf8
 from fasttraj.tables.arrays import from_strings, null_where, require_numbers, scalar, try_cast
 from fasttraj.tables.dates import parse_times
+from fasttraj.tables.names import ROLES, usual_names
 
-_ALWAYS = ("trajectory_id", "track_name", "time", "lon", "lat")
+Point = dict[str, str]
+
+_ALWAYS = ("trajectory_id", "track_name", "trkseg", "time", "lon", "lat")
+_WORDS = (*_ALWAYS, "name", "cmt", "desc", "src", "sym", "type", "fix")
+_BLOCK_BYTES = 1 << 20
 
 
-def _tag(element: ElementTree.Element) -> str:
-    return element.tag.rpartition("}")[2]
+class _Tracks:
+    """Collects each track's name and points from the parser's events."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.points: list[list[Point]] = []
+        self.open_tags: list[str] = []
+        self._text: list[str] = []
+        self._trkseg = -1
+        self._point: Point | None = None
+        self._nested: Point = {}
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.open_tags.append(tag := tag.rpartition(":")[2])
+        self._text.clear()
+        if tag in ("trk", "rte") and len(self.open_tags) <= 2:
+            self.names.append("")
+            self.points.append([])
+            self._trkseg = -1
+        elif tag == "trkseg":
+            self._trkseg += 1
+        elif tag in ("trkpt", "rtept") and self.points:
+            self._point = {axis: attributes.get(axis, "") for axis in ("lon", "lat")}
+            self._point["trkseg"] = str(self._trkseg) if self._trkseg >= 0 else ""
+            self._nested = {}
+
+    def text(self, text: str) -> None:
+        self._text.append(text)
+
+    def end(self, _tag: str) -> None:
+        tag, text, point = self.open_tags.pop(), "".join(self._text).strip(), self._point
+        parent = self.open_tags[-1] if self.open_tags else None
+        self._text.clear()
+        if point is None:
+            if tag == "name" and parent in ("trk", "rte") and self.names:
+                self.names[-1] = text
+        elif tag in ("trkpt", "rtept"):
+            for name, value in self._nested.items():
+                point[f"{name}_extension" if name in point else name] = value
+            self.points[-1].append(point)
+            self._point = None
+        elif text and parent in ("trkpt", "rtept"):
+            point.setdefault(tag, text)
+        elif text:
+            self._nested[_extension_name(tag)] = text
 
 
-def _tracks(file: File) -> list[list[dict[str, str]]]:
-    """The points of each track, with their own values and those of any extension."""
-    tracks, points = [], []
+@functools.lru_cache(256)
+def _extension_name(tag: str) -> str:
+    """A name that cannot be taken for the point's own time, position, height or track."""
+    is_taken = tag in (*_ALWAYS, "ele") or any(usual_names([tag], role) for role in ROLES)
+    return f"{tag}_extension" if is_taken else tag
+
+
+def _parse(file: File, encoding: str | None) -> _Tracks:
+    tracks, parser = _Tracks(), expat.ParserCreate("utf-8" if encoding else None)
+    parser.buffer_text, parser.CharacterDataHandler = True, tracks.text
+    parser.StartElementHandler, parser.EndElementHandler = tracks.start, tracks.end
     try:
-        with opened(file) as stream:
-            for _, element in ElementTree.iterparse(stream):
-                tag = _tag(element)
-                if tag in ("trkpt", "rtept"):
-                    values = {_tag(leaf): (leaf.text or "").strip() for leaf in element.iter()}
-                    position = {axis: element.get(axis, "") for axis in ("lon", "lat")}
-                    points.append({k: v for k, v in values.items() if v} | position)
-                    element.clear()
-                elif tag in ("trk", "rte") and points:
-                    name = {"track_name": element.findtext("{*}name", "")}
-                    tracks.append([point | name for point in points])
-                    points = []
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"it is not well-formed GPX ({error}). Export it again.") from None
-    if not tracks:
-        raise InputError("it has no track or route points.")
+        with opened_as_utf8(file, encoding) as stream:
+            block = stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+            is_wide = b"\0" in block[:4]
+            while block:
+                # A logger that loses power may leave the end of its file as zeros.
+                parser.Parse(block if is_wide else block.rstrip(b"\0"), False)
+                block = stream.read(_BLOCK_BYTES)
+        with suppress(expat.ExpatError):  # all that can be wrong now is that it ends early
+            parser.Parse(b"", True)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise InputError(
+            f"it is not well-formed GPX ({error}). Export it again, or if it is not in the "
+            "encoding that it declares, ",
+            advice("name the right one, such as {encoding}.", encoding="cp1252"),
+        ) from None
+    if not any(tracks.points):
+        raise NoRows("it has no track or route points.")
+    if tracks.open_tags:
+        ending = " was never closed. It is read up to its last whole point."
+        warnings.warn(InputWarning(FilePath(file), ending), stacklevel=1)
     return tracks
 
 
@@ -49,16 +113,20 @@ def _column(name: str, values: list[str]) -> pa.ChunkedArray:
         return times.cast(pa.timestamp(times.type.unit, "UTC"))
     if name in ("lon", "lat"):
         return require_numbers(text, name)
-    is_words = name in (*_ALWAYS, "name", "cmt", "desc", "src", "sym", "type", "fix")
-    return text if is_words else try_cast(text, pa.float64()) or text
+    if name == "trkseg":
+        return text.cast(pa.int64())
+    return text if name in _WORDS else try_cast(text, pa.float64()) or text
 
 
-def gpx_part(file: File, name: str) -> Part:
-    tracks = _tracks(file)
-    for number, track in enumerate(tracks, 1):
-        for point in track:
-            point["trajectory_id"] = name if len(tracks) == 1 else f"{name}#{number}"
-    points = [point for track in tracks for point in track]
+def gpx_part(file: File, name: str, encoding: str | None) -> Part:
+    parsed = _parse(file, encoding)
+    tracks = [track for track in zip(parsed.names, parsed.points, strict=True) if track[1]]
+    points = []
+    for number, (track_name, own) in enumerate(tracks, 1):
+        id = name if len(tracks) == 1 else f"{name}#{number}"
+        for point in own:
+            point.update(trajectory_id=id, track_name=track_name)
+        points += own
     names = dict.fromkeys([*_ALWAYS, *(key for point in points for key in point)])
     table = pa.table({key: _column(key, [p.get(key, "") for p in points]) for key in names})
-    return Part(file, table.schema, lambda: iter([table]))
+    return Part(file, table.schema, lambda: iter([table]), True)

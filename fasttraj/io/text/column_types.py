@@ -1,78 +1,127 @@
-"""Giving the columns of text files their types.
+"""What the values in text files show about each column's type.
 
-A first pass goes through every row of every file, so that a late value cannot be misread and one
-order of day and month holds for the whole input. A caller that can start again may skip most of
-that pass: the first rows then settle the types, and the rest are checked as they are read.
+Evidence from any number of blocks adds up, so that a late value cannot be misread and one order of
+day and month holds for the whole input.
 """
 
-import codecs
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttraj.errors import InputError, advice
-from fasttraj.io.parts import Part, aligned_names, map_ahead
-from fasttraj.io.sources import File, blaming
-from fasttraj.io.text.delimited import TextFile
+from fasttraj.errors import InputError
 from fasttraj.tables.arrays import from_numpy, has_byte, head, matches, value_bytes
-from fasttraj.tables.columns import find_time, id_names
+from fasttraj.tables.columns import find_time
 from fasttraj.tables.dates import TimeForm, WrittenTimes, is_time_of_day
+from fasttraj.tables.degrees import spells_angles
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.names import ROLES, tiers, usual_names
-from fasttraj.tables.notation import (
-    ANY,
-    GROUPED,
-    NOTATION_KEY,
-    notations,
-    read_as,
-    spells_numbers,
-    time_notation,
-    type_of,
-)  # fmt: skip
+from fasttraj.tables.names import id_names, tiers, usual_names
+from fasttraj.tables.notation import ANY, GROUPED, notations, spells_numbers, time_notation
 from fasttraj.tables.times import find_date
 
 _TEXT = frozenset(["text"])
-_COORDINATES = ("degrees", "planar")
-
-
-class TypesChange(Exception):
-    """A later row of a provisional scan does not fit the types that the first rows settled."""
+_DEGREES = ("lon", "lat")
+COORDINATES = (*_DEGREES, "planar")
 
 
 @dataclass(frozen=True)
-class _Evidence:
-    """What some cells of a column allow it to be."""
+class Evidence:
+    """What some values of a column allow it to be. `a & b` is what both allow."""
 
     notations: frozenset[str] = ANY
     times: TimeForm | None = None
+    has_angles: bool = False
+    """Whether some are degrees such as 125.76W."""
 
-    def __and__(self, other: "_Evidence") -> "_Evidence":
+    def __and__(self, other: "Evidence") -> "Evidence":
         times = self.times & other.times if self.times and other.times else None
-        return _Evidence(self.notations & other.notations, times or self.times or other.times)
+        return Evidence(
+            self.notations & other.notations,
+            times or self.times or other.times,
+            self.has_angles or other.has_angles,
+        )
 
 
-def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
-    """What the columns that will be used are for: "id", "time", "degrees" or "planar"."""
-    frame = Frame(sample)
-    roles: dict[str, str] = {}
+@dataclass(frozen=True)
+class ColumnTypes:
+    """The evidence so far, for every column of some text files."""
 
-    def named(*keywords: str) -> list[str]:
-        return [
-            n
-            for k in keywords
-            for n in (id_names(given[k]) if given.get(k) else usual_names(frame.names, k))
-        ]
+    evidence: Mapping[str, Evidence]
+    roles: Mapping[str, str]
+    """What the columns that will be used are for: "id", "time", "lon", "lat" or "planar"."""
+    date_order: str | None
+    semicolons: bool
+    """Whether they separate every file, which makes a comma a decimal comma."""
 
-    for tier in [*tiers(tuple(frame.names), "id"), named("id")]:
-        roles |= dict.fromkeys(tier, "id")
-    roles |= dict.fromkeys(named("lon", "lat"), "degrees")
-    if given.get("x") or given.get("y") or not named("lon", "lat"):
-        roles |= dict.fromkeys(named("x", "y"), "planar")
+    def is_open(self, name: str) -> bool:
+        """Whether more values could still change the column's type."""
+        return self.evidence[name].notations != _TEXT
+
+    def examine(self, table: pa.Table) -> dict[str, Evidence]:
+        """The evidence in a table's open columns of text."""
+        return {
+            name: _evidence(column, name, self.roles.get(name))
+            for name, column in zip(table.column_names, table.columns, strict=True)
+            if column.type == pa.string() and self.is_open(name)
+        }
+
+    def given(self, more: Mapping[str, Evidence]) -> "ColumnTypes":
+        added = {name: self.evidence[name] & each for name, each in more.items()}
+        return replace(self, evidence={**self.evidence, **added})
+
+    def notations(self) -> dict[str, str]:
+        """The notation to read each column in. Raises `InputError` if one is in doubt."""
+        decimal_commas = self.semicolons or any(
+            each.notations == {"comma", "text"} for each in self.evidence.values()
+        )
+        chosen = {name: self._notation(name, decimal_commas) for name in self.evidence}
+        used = {(role, chosen.get(name)): name for name, role in self.roles.items()}
+        if ("time", "float") in used and any((role, "comma") in used for role in COORDINATES):
+            raise InputError(
+                f"Column {used['time', 'float']!r} has points in its numbers, but the coordinates "
+                "have decimal commas, so the points may separate thousands. Write all numbers one "
+                "way."
+            )
+        return chosen
+
+    def _notation(self, name: str, decimal_commas: bool) -> str:
+        evidence, role = self.evidence[name], self.roles.get(name)
+        found = evidence.notations
+        if role in _DEGREES and evidence.has_angles:
+            return role
+        if found == ANY and role == "time":
+            return time_notation(*(evidence.times or TimeForm()).settle(name, self.date_order))
+        if found == ANY and role in COORDINATES:
+            return "float"
+        if found == ANY or (evidence.times and evidence.times.zoned):
+            found = _TEXT
+        if GROUPED in found and not decimal_commas and role not in _DEGREES:
+            found -= {"comma"}
+        fallback = "name" if role == "id" else "text"
+        return next((each for each in ("int", "bool", "float", "comma") if each in found), fallback)
+
+
+def unexamined(
+    names: Iterable[str], sample: pa.Table, given: Mapping[str, Any], semicolons: bool
+) -> ColumnTypes:
+    """Types with no evidence yet. The rows of `sample` only show which column is the time."""
+    evidence = dict.fromkeys(names, Evidence())
+    return ColumnTypes(evidence, _roles(Frame(sample), given), given.get("date_order"), semicolons)
+
+
+def _roles(frame: Frame, given: Mapping[str, Any]) -> dict[str, str]:
+    named = {
+        role: id_names(given[role]) if given.get(role) else usual_names(frame.names, role)
+        for role in ("id", "lon", "lat", "x", "y")
+    }
+    roles = {name: "id" for tier in tiers(tuple(frame.names), "id") for name in tier}
+    roles |= {name: role for role in ("id", *_DEGREES) for name in named[role]}
+    if given.get("x") or given.get("y") or not (named["lon"] or named["lat"]):
+        roles |= dict.fromkeys(named["x"] + named["y"], "planar")
     with suppress(InputError):  # whoever uses the table can still name the column
         if time := find_time(frame, given):
             if date := find_date(frame, time, given):
@@ -82,19 +131,21 @@ def _roles(sample: pa.Table, given: Mapping[str, Any]) -> dict[str, str]:
     return roles
 
 
-def _evidence(text: pa.ChunkedArray, name: str, role: str | None) -> _Evidence:
-    if role in _COORDINATES:
+def _evidence(text: pa.ChunkedArray, name: str, role: str | None) -> Evidence:
+    if role in COORDINATES:
         # Coordinates have to be numbers, so a later value that is not one fails when it is read.
         found = notations(text if has_byte(text, ",") else head(text)) - {"int", "bool"}
-        return _Evidence(found | {"comma", GROUPED} if "float" in found else found)
+        if "float" in found:
+            return Evidence(found | {"comma", GROUPED})
+        return Evidence(found, has_angles=spells_angles(text))
     if role == "time" and not spells_numbers(text):
-        return _Evidence(times=WrittenTimes(text, name).form)
+        return Evidence(times=WrittenTimes(text, name).form)
     found = notations(text)
     if found in (ANY, _TEXT) or role == "time":
-        return _Evidence(found)
+        return Evidence(found)
     if role == "id":
         found &= {"int", "text"}
-    return _Evidence(found - _lossy_notations(text, found))
+    return Evidence(found - _lossy_notations(text, found))
 
 
 def _lossy_notations(text: pa.ChunkedArray, found: frozenset[str]) -> frozenset[str]:
@@ -109,158 +160,3 @@ def _lossy_notations(text: pa.ChunkedArray, found: frozenset[str]) -> frozenset[
         return ANY - _TEXT
     is_long = pc.any(matches(suspects, r"^\s*-?\d{16,}\s*$")).as_py()
     return frozenset(["float", "comma"] if is_long else [])
-
-
-def _notation(
-    evidence: _Evidence, name: str, role: str | None, order: str | None, decimal_commas: bool
-) -> str:
-    found = evidence.notations
-    if found == ANY and role == "time":
-        return time_notation(*(evidence.times or TimeForm()).settle(name, order))
-    if found == ANY and role in _COORDINATES:
-        return "float"
-    if found == ANY or (evidence.times and evidence.times.zoned):
-        found = _TEXT
-    if GROUPED in found and not decimal_commas and role != "degrees":
-        found -= {"comma"}
-    fallback = "name" if role == "id" else "text"
-    return next((each for each in ("int", "bool", "float", "comma") if each in found), fallback)
-
-
-def _encoding(given: Mapping[str, Any]) -> str:
-    try:
-        encoding = given.get("encoding") or "utf-8"
-        "".encode(encoding)
-        return codecs.lookup(encoding).name
-    except (LookupError, TypeError, ValueError):
-        raise InputError(
-            f"There is no encoding {encoding!r}. ", advice("Try {encoding}.", encoding="cp1252")
-        ) from None
-
-
-def text_parts(
-    files: Sequence[File],
-    given: Mapping[str, Any],
-    verbatim: bool,
-    keep_bytes: float,
-    provisional: bool,
-) -> list[Part]:
-    """Text of up to `keep_bytes` stays in memory after the first pass; more is read twice."""
-    wanted = [given[role] for role in ROLES if given.get(role)]
-    texts = [TextFile(file, _encoding(given), wanted) for file in files]
-    for text, names in zip(texts, aligned_names([text.names for text in texts]), strict=True):
-        text.names = names
-    blocks = ((text, block) for text in texts for block in text.blocks())
-    samples = (text.parse(block) for text in texts for block in text.blocks())
-    roles = _roles(next(filter(len, samples), None) or texts[0].parse(b""), given)
-
-    evidence = {name: _Evidence() for text in texts for name in text.names}
-    kept: dict[TextFile, list[pa.Table]] = {text: [] for text in texts}
-
-    def examine(task: tuple[TextFile, bytes]) -> tuple[TextFile, pa.Table, dict[str, _Evidence]]:
-        text, block = task
-        names = [name for name in text.names if evidence[name].notations != _TEXT]
-        # Without quotes there is no decimal comma here, which is all that coordinates could show.
-        if keep_bytes < 0 and text.layout.separator == "," and b'"' not in block:
-            names = [name for name in names if roles.get(name) not in _COORDINATES]
-        table = text.parse(block, names if keep_bytes < 0 else None)
-        with blaming(text.file):
-            return text, table, {n: _evidence(table[n], n, roles.get(n)) for n in names}
-
-    def check(table: pa.Table) -> None:
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            known = evidence[name]
-            if column.type == pa.string() and known.notations != _TEXT:
-                with suppress(InputError):
-                    if known & _evidence(column, name, roles.get(name)) == known:
-                        continue
-                raise TypesChange
-
-    for text, table, found in map_ahead(examine, blocks):
-        evidence |= {name: evidence[name] & each for name, each in found.items()}
-        keep_bytes -= table.nbytes
-        if keep_bytes >= 0:
-            kept[text].append(table)
-            continue
-        kept.clear()
-        if provisional:
-            with suppress(InputError):  # later rows may settle what is in doubt
-                chosen = _choose(texts, evidence, roles, given)
-                return [_part(text, chosen, verbatim, None, (check, roles)) for text in texts]
-    chosen = _choose(texts, evidence, roles, given)
-    return [_part(text, chosen, verbatim, kept.get(text)) for text in texts]
-
-
-def _choose(
-    texts: list[TextFile],
-    evidence: dict[str, _Evidence],
-    roles: dict[str, str],
-    given: Mapping[str, Any],
-) -> dict[str, str]:
-    """Each column's notation."""
-    commas = all(text.layout.separator == ";" for text in texts) or any(
-        each.notations == {"comma", "text"} for each in evidence.values()
-    )
-    chosen = {
-        name: _notation(each, name, roles.get(name), given.get("date_order"), commas)
-        for name, each in evidence.items()
-    }
-    used = {(role, chosen.get(name)): name for name, role in roles.items()}
-    if ("time", "float") in used and used.keys() & {("planar", "comma"), ("degrees", "comma")}:
-        raise InputError(
-            f"Column {used['time', 'float']!r} has points in its numbers, but the coordinates have "
-            "decimal commas, so the points may separate thousands. Write all numbers one way."
-        )
-    return chosen
-
-
-def _part(
-    text: TextFile,
-    chosen: dict[str, str],
-    verbatim: bool,
-    kept: list[pa.Table] | None,
-    provisional: tuple[Callable[[pa.Table], None], dict[str, str]] | None = None,
-) -> Part:
-    schema = pa.schema(
-        pa.field(name, pa.string(), metadata={NOTATION_KEY: chosen[name]})
-        if verbatim
-        else pa.field(name, type_of(chosen[name]))
-        for name in text.names
-    )
-
-    types = dict(zip(schema.names, schema.types, strict=True))
-    check, roles = provisional or (None, {})
-    if check:
-        # Arrow refuses a position or an ISO time that does not fit, but would take 007 for 7.
-        strict = [
-            n for n in types if roles.get(n) in _COORDINATES or pa.types.is_timestamp(types[n])
-        ]
-        types = {name: kind if name in strict else pa.string() for name, kind in types.items()}
-    is_clean = True  # so far: Arrow's own conversion is quicker, and fails on all that is unusual
-
-    def typed(block: bytes | pa.Table) -> pa.Table:
-        nonlocal is_clean
-        table: Any = block
-        if isinstance(block, bytes):
-            table = text.parse_as(block, types) if is_clean else None
-            if table is None:
-                is_clean, table = False, text.parse(block)
-        if check:
-            check(table)
-        columns = [
-            read_as(column, chosen[name], name)
-            if column.type == pa.string() and not verbatim
-            else column
-            for name, column in zip(text.names, table.columns, strict=True)
-        ]
-        return pa.Table.from_arrays(columns, schema=schema)
-
-    def blocks() -> Iterator[bytes | pa.Table]:
-        nonlocal kept
-        tables, kept = kept, None  # each is freed once it has been typed
-        if tables is None:
-            yield from text.blocks()
-        while tables:
-            yield tables.pop(0)
-
-    return Part(text.file, schema, lambda: map_ahead(typed, blocks()))

@@ -1,4 +1,4 @@
-"""A delimited text file as blocks of rows, with every cell as written."""
+"""A delimited text file as blocks of rows, with every field as written."""
 
 import codecs
 import csv
@@ -7,35 +7,44 @@ import io
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fasttraj.errors import InputError, advice
-from fasttraj.io.sources import File, blaming, opened
+from fasttraj.errors import InputError
+from fasttraj.io.sources import File, NoRows, blaming, opened_as_utf8, wrong_encoding
 from fasttraj.io.text.layout import find_layout, split_rows
 from fasttraj.tables.arrays import from_strings, has_byte, matches
 
 BLOCK_BYTES = 1 << 21
+MAX_ROW_BYTES = 1 << 24
 _SAMPLE_BYTES = 1 << 20
 _SAMPLE_LINES = 200
-_MOST_LINES_IN_A_CELL = 1000
+_MOST_LINES_IN_A_VALUE = 1000
+_LOGS = {
+    "NMEA sentences": re.compile(r"(?m)^[$!](G[A-Z]|AI|BD)(RMC|GGA|GLL|VDM|VDO),"),
+    "an IGC flight log": re.compile(r"(?m)^B\d{13}[NS]\d{8}[EW]"),
+}
 
 
 class TextFile:
-    def __init__(self, file: File, encoding: str, wanted: Collection[str]) -> None:
+    def __init__(self, file: File, encoding: str | None, wanted: Collection[str]) -> None:
         self.file, self._encoding = file, encoding
         with self._opened() as stream:
             sample = codecs.getincrementaldecoder("utf-8")().decode(stream.read(_SAMPLE_BYTES))
             if "\0" in sample[:8]:
                 raise UnicodeError
             text = io.StringIO(sample.removeprefix("\ufeff"), newline="")
-            lines = [line for line, _ in zip(text, range(_SAMPLE_LINES), strict=False)]
+            lines = list(islice(text, _SAMPLE_LINES))
+            _refuse_logs("".join(lines))
             layout = find_layout(lines, wanted)
+            if layout is None and len(lines) < _SAMPLE_LINES and not sample.strip("\ufeff \t\r\n"):
+                raise NoRows("it is empty.")
             if layout is None:
-                raise InputError("it is empty, or holds no rows of delimited text.")
+                raise InputError("it does not start with rows of delimited text.")
         self.layout, self.names = layout, layout.names
         above = sample.startswith("\ufeff") + sum(map(len, lines[: layout.lines_above]))
         self._bytes_above = len(sample[:above].encode())
@@ -46,38 +55,33 @@ class TextFile:
             try:
                 yield
             except UnicodeError:
-                raise InputError(
-                    f"it is not {self._encoding} text. ",
-                    advice(
-                        "If it is text, name its encoding, such as {encoding} ", encoding="cp1252"
-                    ),
-                    advice("or {encoding}.", encoding="utf-16"),
-                ) from None
+                raise wrong_encoding(self._encoding) from None
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
-        with self._blamed(), opened(self.file) as stream:
-            if self._encoding != "utf-8":
-                recoded = pa.transcoding_input_stream(
-                    pa.PythonFile(stream, "r"), self._encoding, "utf-8"
-                )
-                stream = io.BufferedReader(recoded)
+        with self._blamed(), opened_as_utf8(self.file, self._encoding) as stream:
             yield stream
 
     def blocks(self) -> Iterator[bytes]:
-        """Runs of whole rows, which threads can parse apart."""
+        """Whole rows, a few megabytes at a time, which threads can parse apart."""
         with self._opened() as stream:
             stream.read(self._bytes_above)
-            while block := stream.read(BLOCK_BYTES):
-                pieces = [block, stream.readline()]
-                quotes = sum(piece.count(b'"') for piece in pieces if b'"' in piece)
-                while quotes % 2 and len(pieces) < _MOST_LINES_IN_A_CELL:
-                    pieces.append(stream.readline())
-                    quotes += pieces[-1].count(b'"')
-                yield b"".join(pieces)
+            rest = b""
+            while more := stream.read(BLOCK_BYTES):
+                block = rest + more
+                end = len(block) if len(more) < BLOCK_BYTES else _end_of_rows(block)
+                if len(rest := block[end:]) > MAX_ROW_BYTES:
+                    raise InputError(
+                        f"the row that starts {rest[:60].decode(errors='replace')!r} is over "
+                        f"{MAX_ROW_BYTES >> 20} MB long. Each point needs a row of its own."
+                    )
+                if end:
+                    yield block[:end]
+            if rest:
+                yield rest
 
     def parse(self, block: bytes, names: Collection[str] | None = None) -> pa.Table:
-        """The block's rows as text, with null for an empty cell; only in `names`, if given."""
+        """The block's rows as text, with null for an empty field; only in `names`, if given."""
         types = dict.fromkeys(names or self.names, pa.string())
         table = self.parse_as(block, types)
         if table is None:
@@ -118,13 +122,13 @@ class TextFile:
         writer = csv.writer(tidy, delimiter=separator)
         lines = io.StringIO(block.decode(), newline="")
         try:
-            for cells in split_rows(lines, separator, self.layout.padded):
-                if len(cells) == len(self.names):
-                    writer.writerow(cells)
-                elif "".join(cells).strip() and not cells[0].startswith("#"):
+            for fields in split_rows(lines, separator, self.layout.padded):
+                if len(fields) == len(self.names):
+                    writer.writerow(fields)
+                elif "".join(fields).strip() and not fields[0].startswith("#"):
                     raise InputError(
-                        f"the row {separator.join(cells)[:200]!r} "
-                        f"has {len(cells)} values, but the table has {len(self.names)} columns, "
+                        f"the row {separator.join(fields)[:200]!r} "
+                        f"has {len(fields)} values, but the table has {len(self.names)} columns, "
                         f"separated by {separator!r}. Mend or remove the row; a value that "
                         "holds the separator needs quotes.",
                     )
@@ -133,10 +137,10 @@ class TextFile:
         return tidy.getvalue().encode()
 
     def _refuse_swallowed_rows(self, table: pa.Table) -> None:
-        """A quote that is never closed makes one cell of the rows after it."""
+        """A quote that is never closed makes one field of the rows after it."""
         separator = re.escape(self.layout.separator)
-        cell = rf"[^\r\n{separator}]*"
-        row = rf"[\r\n]({cell}{separator}){{{min(len(self.names) - 1, 500)}}}"
+        field = rf"[^\r\n{separator}]*"
+        row = rf"[\r\n]({field}{separator}){{{min(len(self.names) - 1, 500)}}}"
         for column in table.columns:
             if column.type == pa.string() and has_byte(column, "\r\n"):
                 for value in column.filter(matches(column, row)).to_pylist():
@@ -162,3 +166,25 @@ class TextFile:
         if header and pc.any(first := next(tests)).as_py():
             table = table.filter(pc.invert(functools.reduce(pc.and_, tests, first)))
         return table
+
+
+def _refuse_logs(text: str) -> None:
+    for name, pattern in _LOGS.items():
+        if pattern.search(text):
+            raise InputError(
+                f"it holds {name}, not a table. Convert it to GPX or CSV first, for example with "
+                "GPSBabel."
+            )
+
+
+def _end_of_rows(block: bytes) -> int:
+    """Where the last line ends that is not within quotes; 0 if none does."""
+    newline = b"\n" if b"\n" in block else b"\r"
+    end = last = block.rfind(newline) + 1
+    quotes = block.count(b'"', 0, end) if b'"' in block else 0
+    for _ in range(_MOST_LINES_IN_A_VALUE):
+        if quotes % 2 == 0:
+            return end
+        start = block.rfind(newline, 0, end - 1) + 1
+        quotes, end = quotes - block.count(b'"', start, end), start
+    return last  # the odd quote is a stray one

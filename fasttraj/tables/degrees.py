@@ -1,0 +1,62 @@
+"""Degrees written with a letter for the hemisphere, or with minutes and seconds."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fasttraj.errors import InputError, advice
+from fasttraj.tables.arrays import (
+    floats,
+    head,
+    is_text,
+    nan_as_null,
+    plain,
+    require_numbers,
+    trimmed,
+    try_cast,
+    where_matches,
+)
+
+LETTERS = {"lon": "EW", "lat": "NS"}
+
+_NUMBER = r"\d+(?:[.,]\d*)?"
+_ANGLE = (
+    rf"^(?P<before>[NSEW]?) *(?P<sign>[-+]?)(?P<degrees>{_NUMBER})"
+    rf"(?:[°º: ] *(?P<minutes>{_NUMBER})(?:['\x{{2032}}: ] *(?P<seconds>{_NUMBER}))?)?"
+    r"[°º'\x{2032}\x{2033}\" ]*(?P<after>[NSEW]?)$"
+)
+
+
+def spells_angles(text: pa.ChunkedArray) -> bool:
+    """Whether any of the first values is like 125.76W or 48°36'00"."""
+    first = pc.ascii_upper(trimmed(head(text)))
+    return bool((where_matches(first, _ANGLE) & where_matches(first, "[NSEW°º]")).any())
+
+
+def read_degrees(column: pa.ChunkedArray, name: str, axis: str) -> pa.ChunkedArray:
+    """A column of "lon" or "lat" as numbers, negative to the south and west."""
+    if pa.types.is_floating(column.type) or not is_text((column := plain(column)).type):
+        return require_numbers(column, name)
+    if (numbers := try_cast(column, pa.float64())) is not None:
+        return numbers
+    text = pc.ascii_upper(trimmed(column))
+    if not where_matches(text, "^[NSEW]|[NSEW]$|[°º]").any():
+        return require_numbers(column, name)
+    parts = pc.extract_regex(text, _ANGLE)
+    if parts.null_count > text.null_count:
+        value = column.filter(pc.and_(pc.is_valid(text), pc.is_null(parts)))[0].as_py()
+        raise InputError(
+            f"Column {name!r} must hold degrees, but it has the text {value[:60]!r}. "
+            "Write it like -125.76 or 125.76W, or leave it empty."
+        )
+    if where_matches(text, f"[{LETTERS['lat' if axis == 'lon' else 'lon']}]").any():
+        raise InputError(
+            f"Column {name!r} is taken as {axis}, but has the letters of the other coordinate. ",
+            advice("Name the right columns with {lon} and {lat}."),
+        )
+    degrees, minutes, seconds = (
+        floats(trimmed(pc.replace_substring(pc.struct_field(parts, part), ",", ".")))
+        for part in ("degrees", "minutes", "seconds")
+    )
+    size = degrees + np.nan_to_num(minutes) / 60 + np.nan_to_num(seconds) / 3600
+    return pa.chunked_array([nan_as_null(np.where(where_matches(text, "[-SW]"), -size, size))])
