@@ -277,11 +277,6 @@ class AtypicalDetector(Saveable):
     def _keep(self, fitted: Fitted | None) -> None:
         object.__setattr__(self, "_fitted", fitted)  # the options are frozen, the fit is not
 
-    def fit_tracks(self, tracks: Tracks) -> None:
-        traced = self.trace(tracks)
-        tracks.report()
-        self.fit_traced([traced], tracks.threads)
-
     def _table(self, tracks: Tracks, places: Integers, judged: Arrays) -> pa.Table:
         """A row for each track. Those at `places` were judged, and the others get nulls."""
         results = {name: from_numpy(values) for name, values in judged.items()}
