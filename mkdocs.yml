@@ -28,7 +28,11 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/site.py:OptionDefaults]
             heading_level: 2
+            inherited_members: [replace, save]
             merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
             show_root_heading: true
             show_source: false

@@ -1,9 +1,12 @@
 """MkDocs hooks. The site is laid out as the repository is, so that the same links work in both."""
 
+import inspect
+import pkgutil
 import re
 from pathlib import Path
 from typing import Any
 
+import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
@@ -57,3 +60,13 @@ def reference() -> str:
     top_level = [f"fasttraj.{name}" for name in fasttraj.__all__]
     entries = [f"::: {name}" for name in (*sorted(top_level, key=str.lower), *BESIDE_THE_TOP_LEVEL)]
     return "\n\n".join(["# Reference", *entries])
+
+
+class OptionDefaults(griffe.Extension):
+    """Shows an option's default, where the source has `option(default, check, help)`."""
+
+    def on_class(self, *, cls: griffe.Class, **_: Any) -> None:
+        for parameter in cls.parameters:
+            if isinstance(parameter.default, griffe.ExprCall):
+                real = inspect.signature(pkgutil.resolve_name(cls.path).__init__).parameters
+                parameter.default = repr(real[parameter.name].default)
