@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import fasttraj as ft
 from fasttraj.io import open_writer, scan
+from fasttraj.io.text import delimited
 
 HEADER = "id,time,lon,lat,note\n"
 ROWS = "7,2024-03-13 10:00:00,-3.5,52.25,a\n7,2024-03-14 10:00:30,-3.75,52.5,b\n"
@@ -54,6 +55,9 @@ SAME = {
     "empty rows": CLEAN.replace("a\n", "a\n\n,,,,\n  \n") + ",,\n",
     "comments": "# made on 2024-03-15\n" + CLEAN.replace("a\n", "a\n# restart\n"),
     "repeated header": CLEAN.replace("a\n", "a\n" + HEADER),
+    "units": HEADER + ",UTC,degrees_east,degrees_north,1e-3\n" + ROWS,
+    "units and kinds": HEADER + "RN,TS,deg,deg,\n,,Smp,Smp,\n" + ROWS,
+    "letters": CLEAN.replace("-3.5", "3.5W").replace("-3.75", "3.75W").replace(".25", ".25N"),
     "capitals": HEADER.upper() + ROWS,
     "day first": CLEAN.replace("2024-03-13", "13/03/2024").replace("2024-03-14", "14/03/2024"),
     "month first": CLEAN.replace("2024-03-13", "3/13/2024").replace("2024-03-14", "3/14/2024"),
@@ -225,3 +229,47 @@ def test_agrees_with_the_csv_module(tmp_path, small_blocks, notes, separator, qu
     table = scan(tmp_path / "a.csv").read_all()
     assert table["note"].to_pylist() == notes
     assert table["lon"].to_pylist() == [i / 2 for i in range(len(notes))]
+
+
+@pytest.mark.parametrize("names", ["34_kt,50_kt,64_kt,2m wind,10m_wind", "10,20,30,40,50"])
+def test_names_that_start_with_digits(saved, names):
+    text = CLEAN.replace("note", names).replace(",a", ",1" * 5).replace(",b", ",2" * 5)
+    table = ft.read(saved(text))
+    assert table.column_names[4:] == names.split(",")
+    assert values(table)[:4] == VALUES[:4]
+
+
+def test_a_first_row_without_values_is_not_taken_for_units(saved):
+    assert len(ft.read(saved(HEADER + "bob,NA,,NA,lost\n" + ROWS))) == 3
+
+
+def test_hemispheres_are_applied_once_and_written_back_as_they_were(saved):
+    path = saved("lat,N/S,lon,E/W\n33.5,S,70.25,W\n")
+    assert values(ft.read(path)) == [[-33.5], ["S"], [-70.25], ["W"]]
+    assert scan(path, verbatim=True).read_all()["lat"].to_pylist() == ["33.5"]
+
+
+def test_read_adds_the_coordinates_of_a_position(saved):
+    table = ft.read(saved("where\tnote\n41.5,140.25\t1\n"), position="where")
+    assert table.to_pylist() == [{"where": "41.5,140.25", "note": 1, "lon": 140.25, "lat": 41.5}]
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("$GNRMC,101500,A,5130.0,N,00007.0,W,0.1,0.0,010124,,*00\n", "NMEA"),
+        ("AXXX001\nHFDTE010124\nB1015005130000N00007000WA0010000100\n", "IGC"),
+    ],
+)
+def test_logs_are_named(saved, content, name):
+    with pytest.raises(ft.InputError, match=f"{name}.*Convert it"):
+        ft.read(saved(content, "log.txt"))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r"])
+def test_only_a_row_has_a_limit(saved, small_blocks, monkeypatch, newline):
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 1000)
+    text = (HEADER + ROWS * 100).replace("\n", newline)
+    assert len(ft.read(saved(text))) == 200
+    with pytest.raises(ft.InputError, match=r"row that starts '8,x.*is over"):
+        ft.read(saved(text + "8," + "x" * 2000))

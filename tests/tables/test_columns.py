@@ -23,6 +23,9 @@ def find(columns, *, needs_time=True, values_seen=True, **given):
         ("Track ID", "Time (UTC)", "Longitude [deg]", "lat_deg"),
         ("ID", "ais_pos_timestamp", "lng", "gpsLatitude"),
         ("icao24", "t", "decimalLongitude", "decimalLatitude"),
+        ("DeployID", "tracked_at", "LONGITUDE E/W", "LATITUDE N/S"),
+        ("imei", "event_time", "lon", "lat"),
+        ("PTT", "UTC", "lon", "lat"),
     ],
 )
 def test_usual_names(names):
@@ -38,6 +41,8 @@ def test_usual_names(names):
         ({"id": [1, 1, 2, 2]}, "id"),
         ({"id": [1, 2, 3, 4], "trip_id": [1, 1, 2, 2]}, "trip_id"),
         ({"mmsi": [1, 2, 3, 4]}, "mmsi"),
+        ({"Ptt": [1] * 4, "DeployID": [1, 1, 2, 2]}, "DeployID"),
+        ({"Ptt": [1] * 4, "DeployID": [None] * 4}, "Ptt"),
         ({"track_id": [1, 2, 1, None], "animal_id": ["b", "a", "b", None]}, "track_id"),
         ({"user_id": [1, 1, 1, 1], "id": [1] * 4, "trajectory_id": [1, 1, 2, 2]}, "trajectory_id"),
     ],
@@ -113,3 +118,23 @@ def test_frames_are_the_time_only_if_one_is_needed():
 def test_refusals(columns, given, message):
     with pytest.raises(InputError, match=message):
         find(columns, **given)
+
+
+def test_movebank_names_count_within_their_study():
+    name, study = "individual-local-identifier", "study-name"
+    columns = POINTS | {name: ["F1"] * 4, study: ["a"] * 4}
+    assert find(columns).id == name
+    assert find(columns | {study: [*"aabb"]}).id == (name, study)
+    assert find_columns(as_frame(pa.table(columns)), {}, whole=False).id == (name, study)
+
+
+@pytest.mark.parametrize("given", [{}, {"time": "hour", "time_unit": "1h"}])
+def test_dates_beside_hours_are_asked_about(given):
+    columns = {"date": ["2024-01-01"] * 3 + ["2024-01-02"], "hour": [6, 12, 18, 0]}
+    with pytest.raises(InputError, match="date='date'"):
+        find(columns | {"lon": [1] * 4, "lat": [1] * 4}, **given)
+
+
+def test_a_count_that_starts_again_with_each_trajectory_needs_no_date():
+    columns = {"trip_id": [1, 1, 1, 2], "date": ["2024-01-01"] * 3 + ["2024-01-02"]}
+    assert find(POINTS | columns | {"time": [0, 1, 2, 0]}, time_unit="s").date is None

@@ -20,6 +20,13 @@ FORMATS = {
     "%d-%b-%y %H:%M:%S": "dmy",
     "%m/%d/%y %I:%M:%S%p": "mdy",
     "%y-%m-%d %H:%M:%S": "ymd",
+    "%H:%M:%S %d-%b-%Y": None,
+    "%I:%M:%S %p, %m/%d/%Y": "mdy",
+    "%H:%M:%S %Y-%m-%d": None,
+    "%a %b %d %H:%M:%S %Y": None,
+    "%Y%m%d%H%M%S": None,
+    "%Y%m%d-%H%M%S": None,
+    "%d/%m/%Y %H%M%S": "dmy",
 }
 MOMENTS = st.datetimes(datetime(1969, 1, 1), datetime(2068, 1, 1))
 
@@ -77,6 +84,11 @@ def test_one_date_settles_the_order_of_all():
         ([time(10)], {}, "only the time of day"),
         ([1_700_000_000], {}, "time_unit="),
         (["1700000000"], {}, "time_unit="),
+        ([235730], {}, "time_unit='hhmmss', with date="),
+        ([235730], {"time_unit": "hhmmss"}, "only the time of day.*date="),
+        ([20240230000000], {"time_unit": "yyyymmddhhmmss"}, "20240230000000"),
+        ([201003011010], {}, "'yyyymmddhhmm' or time_unit='yymmddhhmmss'"),
+        (["00:53.0", "10:53.0"], {}, "'00:53.0': a spreadsheet"),
         ([True], {}, "not times"),
     ],
 )
@@ -108,3 +120,46 @@ def test_a_time_of_day_is_in_the_zone_of_its_date():
 def test_numbers_with_their_unit(values, unit, nanoseconds):
     found = clock(values, time_unit=unit)
     assert found.ticks[0].as_py() * found.ns_per_tick == nanoseconds
+
+
+@pytest.mark.parametrize(
+    "written",
+    [20240301060000, 20240301060000.0, 20240301060000000, 202403010600, 2024030106, 240301060000,
+     "20240301 0600", "20240301T0600", "2024-03-01 0600"],
+)  # fmt: skip
+def test_a_date_and_clock_in_digits(written):
+    assert times([written, None]) == [datetime(2024, 3, 1, 6), None]
+
+
+def test_fourteen_digits_are_never_seconds():
+    assert times([20240301000010], time_unit="s") == [datetime(2024, 3, 1, 0, 0, 10)]
+
+
+@pytest.mark.parametrize("dates", [["2025-03-18"] * 2, [20250318] * 2, [20250318.0] * 2])
+@pytest.mark.parametrize(
+    ("clocks", "keywords", "expected"),
+    [
+        ([235730, 10], {}, [time(23, 57, 30), time(0, 0, 10)]),
+        ([235730.25, 10], {}, [time(23, 57, 30, 250_000), time(0, 0, 10)]),
+        (["000600", "001200"], {}, [time(0, 6), time(0, 12)]),
+        (["0600", "1200"], {}, [time(6), time(12)]),
+        ([600, 0], {"time_unit": "hhmm"}, [time(6), time(0)]),
+        ([600, 0], {"time_unit": "s", "date": "date"}, [time(0, 10), time(0)]),
+        ([1.5, 3], {"time_unit": 3600, "date": "date"}, [time(1, 30), time(3)]),
+    ],
+)
+def test_numbers_as_the_time_of_day(dates, clocks, keywords, expected):
+    on_the_day = [datetime.combine(date(2025, 3, 18), each) for each in expected]
+    assert times(clocks, dates, **keywords) == on_the_day
+
+
+def test_numbers_beside_dates_that_leave_doubt():
+    dates = ["2025-03-18"] * 2
+    with pytest.raises(InputError, match=r"'hhmmss' or time_unit='hhmm'.*count"):
+        clock([600, 1200], dates)
+    with pytest.raises(InputError, match=r"too much for a time of day.*time_unit='hhmmss'"):
+        clock([235730, 10], dates, date="date", time_unit="s")
+    with pytest.raises(InputError, match="date_order="):
+        clock([235730], [80325])
+    assert times([235730], [80325], date_order="dmy") == [datetime(2025, 3, 8, 23, 57, 30)]
+    assert times([1_700_000_000] * 2, dates, time_unit="s") == [1_700_000_000] * 2
