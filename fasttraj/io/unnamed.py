@@ -13,7 +13,7 @@ from fasttraj.tables.columns import find_id, find_position, find_time
 from fasttraj.tables.coordinates import read_coordinates
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.names import usual_names
-from fasttraj.tables.times import NO_TIME, read_clock
+from fasttraj.tables.times import NO_TIME, find_time_unit, read_clock
 
 FILE_ID = "trajectory_id"
 
@@ -58,22 +58,20 @@ def _lacks_id(frame: Frame, given: Mapping[str, Any]) -> bool:
 
 
 def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
-    from fasttraj.tracks.mixing import refuse_mixed_tracks  # it loads numba
+    from fasttraj.tracks.mixing import looks_mixed  # it loads numba
 
     # Only the order of times and the ratios of distances matter here, not their units.
-    given = {"time_unit": "s", **given}
     if not usual_names(frame.names, "lon") and "lon" not in given:
         given = {axis: name for axis in "xy" for name in usual_names(frame.names, axis)} | given
     try:
-        position = find_position(frame, given)
+        east, north, geographic = find_position(frame, given)
         if (name := find_time(frame, given)) is None:
             return False
-        time = to_numpy(read_clock(frame, name, given).ticks, pa.int64(), NO_TIME)
-        x, y = map(floats, read_coordinates(frame, *position))
+        unit = find_time_unit(frame, name, given) or "s"
+        time = to_numpy(
+            read_clock(frame, name, {**given, "time_unit": unit}).ticks, pa.int64(), NO_TIME
+        )
+        x, y = map(floats, read_coordinates(frame, east, north, geographic))
     except InputError:  # whoever uses the table will be told
         return False
-    try:
-        refuse_mixed_tracks(time, x, y, position[2])
-    except InputError:
-        return True
-    return False
+    return looks_mixed(time, x, y, geographic)

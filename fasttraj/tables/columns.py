@@ -230,10 +230,10 @@ def find_position(
     position = None if degrees or planar else given.get("position")
     if position and not (geometry and geometry.name == position and geometry.crs.definition):
         return *lon_and_lat_of(frame, position, values_seen), True
-    if geometry and geometry.crs.geographic is not None:
+    if geometry and geometry.geographic is not None:
         with suppress(InputError):  # it holds other shapes, and columns may have the points
             frame.column(geometry.axes[0])
-            return *geometry.axes, geometry.crs.geographic
+            return *geometry.axes, geometry.geographic
     if not planar and (names := pair("lon", "lat")):
         return names[0], names[1], True
     if not degrees and (names := pair("x", "y") or list(geometry.axes if geometry else ())):

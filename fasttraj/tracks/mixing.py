@@ -34,13 +34,6 @@ def looks_mixed(
     return first_mixed_row(time, x, y, geographic) is not None
 
 
-def refuse_mixed_tracks(
-    time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
-) -> None:
-    if (row := first_mixed_row(time, x, y, geographic)) is not None:
-        raise no_id_error(row, None)
-
-
 def first_mixed_row(
     time: NDArray[np.int64], x: NDArray[np.float64], y: NDArray[np.float64], geographic: bool
 ) -> int | None:
