@@ -62,7 +62,8 @@ def _looks_mixed(frame: Frame, given: Mapping[str, Any]) -> bool:
 
     # Only the order of times and the ratios of distances matter here, not their units.
     if not usual_names(frame.names, "lon") and "lon" not in given:
-        given = {axis: name for axis in "xy" for name in usual_names(frame.names, axis)} | given
+        planar = {axis: name for axis in "xy" for name in usual_names(frame.names, axis)}
+        given = {**planar, **given}
     try:
         east, north, geographic = find_position(frame, given)
         if (name := find_time(frame, given)) is None:

@@ -113,6 +113,8 @@ def find_time_unit(frame: Frame, name: str, given: Mapping[str, Any]) -> Any:
     if name == ROW_ORDER or unit not in (None, "s"):
         return unit
     column = frame.column(name)
+    if pa.types.is_timestamp(column.type):
+        return unit
     first = head(column, _SAMPLE_ROWS)
     if (numbers := as_numbers(first, name)) is None:
         return unit

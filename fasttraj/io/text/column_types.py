@@ -91,11 +91,11 @@ class ColumnTypes:
     def _notation(self, name: str, decimal_commas: bool) -> str:
         evidence, role = self.evidence[name], self.roles.get(name)
         found = evidence.notations
-        if role in _DEGREES and evidence.has_angles:
+        if role in _DEGREES and (evidence.has_angles or "float" in found):
             return role
         if found == ANY and role == "time":
             return time_notation(*(evidence.times or TimeForm()).settle(name, self.date_order))
-        if found == ANY and role in COORDINATES:
+        if found == ANY and role == "planar":
             return "float"
         if found == ANY or (evidence.times and evidence.times.zoned):
             found = _TEXT
