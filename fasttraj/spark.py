@@ -22,6 +22,7 @@ from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajec
 from fasttraj.tables.arrays import is_text
 from fasttraj.tables.columns import ColumnKeywords, Columns, find_columns
 from fasttraj.tables.frames import Frame
+from fasttraj.tables.times import ROW_ORDER
 from fasttraj.tracks.row_counts import RowCounts
 
 try:
@@ -106,6 +107,10 @@ def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
             advice("Name it with {id}, "),
             advice("or give {id} if all rows are one trajectory.", id=None),
         )
+    if columns.time == ROW_ORDER:
+        raise InputError(
+            advice("Spark's rows have no order. Name a time or a sequence number with {time}.")
+        )
     return columns
 
 
@@ -132,7 +137,7 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
         for answer in map(job, whole_trajectories(tables, id, max_points)):
             row_counts += answer.row_counts
             yield from _cast_last(answer.table, added).to_batches()
-        if row_counts.unusable:
+        if row_counts.is_notable:
             log.warning("%s in this partition, using %s", row_counts, job.columns)
 
     # The columns travel under plain names, since `mapInArrow` fails on one with a dot.

@@ -80,16 +80,16 @@ def job_keywords(args: Namespace) -> Iterator[dict[str, Any]]:
 
 
 def show(args: Namespace, report: Any, headline: str, **counts: int) -> None:
-    reasons = {name: getattr(report.tally, name) for name in ("no_id", "no_time", "no_position")}
+    row_counts = flags.as_flags(report.tally.message(), args)
     console.result(
         args,
-        f"{headline}; trajectories: {report.trajectories:,}; {report.tally}; "
+        f"{headline}; trajectories: {report.trajectories:,}; {row_counts}; "
         f"columns: {report.columns}",
         {
             **counts,
             "trajectories": report.trajectories,
             "rows": report.tally.rows,
-            "unusable": reasons,
+            "unusable": report.tally.reasons(),
             "columns": report.columns.keywords(),
         },
     )

@@ -1,27 +1,26 @@
 """Writing tables in the format that a file's name says, whole or not at all."""
 
-import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fasttraj.errors import FilePath, InputError
-from fasttraj.io.formats import wkb
 from fasttraj.io.formats.geojson import GeoJsonWriter
+from fasttraj.io.formats.geoparquet import Shaping
+from fasttraj.io.formats.parquet import ParquetWriter
 from fasttraj.io.sources import Inputs, codec_of, format_of, input_files, suffix_of
 from fasttraj.io.text.writing import TextWriter
 from fasttraj.storage.addresses import PathLike, is_remote, local_path, public_name
 from fasttraj.storage.atomic import atomic_path, cannot_write, check_writable, real_path
-from fasttraj.tables.arrays import floats, plain, require_numbers
-from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_position
-from fasttraj.tables.frames import Frame, as_frame
-from fasttraj.tables.geometry import LON_LAT, Crs, Geometry, find_geometry
+from fasttraj.tables.arrays import plain
+from fasttraj.tables.columns import ColumnKeywords, checked_keywords
+from fasttraj.tables.frames import as_frame
+from fasttraj.tables.geometry import find_geometry
 
 _SEPARATORS = {".tsv": "\t", ".tab": "\t", ".psv": "|"}
 
@@ -87,7 +86,8 @@ class Writer:
         self.flush()
         if isinstance(table, pa.RecordBatch):
             table = pa.Table.from_batches([table])
-        self._writing = self._thread.submit(self._write, table)
+        if len(table):
+            self._writing = self._thread.submit(self._write, table)
 
     def flush(self) -> None:
         """Wait until everything has been written, and raise if it could not be."""
@@ -121,29 +121,31 @@ def open_draft(
     **keywords: Unpack[ColumnKeywords],
 ) -> Iterator[Writer]:
     """A `Writer` for the draft of `path`, whose own name says the format."""
-    path = public_name(path)
-    format = _output_format(path)
-    add_points = None
-    if wants_lines(path) and not _has_shapes(schema):
-        schema, add_points = _point_geometry(schema, checked_keywords(keywords))
-    schema = _file_schema(schema, format)
-    with ExitStack() as stack:
-        stream = stack.enter_context(pa.output_stream(str(draft), codec_of(path), 1 << 16))
-        with _refusing(path):
-            sink = _sink(stream, schema, format, suffix_of(path), spreadsheet_safe)
-        stack.callback(sink.close)
+    name = public_name(path)
+    position = checked_keywords(keywords) if wants_lines(name) else None
+    format = _output_format(name)
+    with ExitStack() as files:
+        sink: Any = None
+        shaped: Shaping | None = None
 
         def put(table: pa.Table) -> None:
-            columns = table.columns + ([add_points(table)] if add_points else [])
-            columns = [
-                c if c.type == f.type else plain(c) for c, f in zip(columns, schema, strict=True)
-            ]
-            with _refusing(path):
-                sink.write(pa.Table.from_arrays(columns, schema=schema))
+            nonlocal sink, shaped
+            with _refusing(name):
+                table = pa.Table.from_arrays(table.columns, schema=schema)
+                if format == "arrow":
+                    table = _without_dictionaries(table)
+                if format != "text":  # only the first rows show what a geometry column holds
+                    shaped = shaped or Shaping(table, position, recodes=format == "parquet")
+                    table = shaped(table)
+                sink = sink or _sink(draft, name, table.schema, spreadsheet_safe, files)
+                sink.write(table)
 
-        writer = Writer(put, stack.enter_context(ThreadPoolExecutor(1, "fasttraj")))
-        yield writer
-        writer.flush()
+        with ThreadPoolExecutor(1, "fasttraj") as thread:
+            writer = Writer(put, thread)
+            yield writer
+            writer.flush()
+        if sink is None:
+            put(pa.Table.from_batches([], schema))
 
 
 def write(
@@ -153,10 +155,23 @@ def write(
     spreadsheet_safe: bool = False,
     **keywords: Unpack[ColumnKeywords],
 ) -> None:
-    """Write a table as Parquet, Arrow, delimited text, GeoParquet or GeoJSON, by the file's name.
+    """Write a table in the format that the file's name says, whole or not at all.
 
-    `spreadsheet_safe` puts an apostrophe before text that a spreadsheet would run as a formula.
-    For the last two formats, a table without geometry gets points from its coordinates.
+    Args:
+        table: A pyarrow, pandas, geopandas or polars table, or an Arrow stream.
+        path: A path, or an s3://, gs:// or file:// address. It ends in .parquet, .arrow, .csv,
+            .tsv, .csv.gz, .geoparquet or .geojson. For the last two, a table without geometry gets
+            points from its coordinates.
+        spreadsheet_safe: Put an apostrophe before text that a spreadsheet would run as a formula.
+        **keywords: Which columns hold those coordinates, if their names are not the usual ones.
+
+    Returns:
+        None.
+
+    Examples:
+        >>> ft.write(synthetic.tracks(2, 100), "tracks.geoparquet")
+        >>> ft.read("tracks.geoparquet").column_names[-1]
+        'geometry'
     """
     table = as_frame(table).to_arrow()
     with open_writer(path, table.schema, spreadsheet_safe=spreadsheet_safe, **keywords) as writer:
@@ -173,59 +188,29 @@ def _refusing(path: PathLike) -> Iterator[None]:
         ) from None
 
 
-def _sink(stream: Any, schema: pa.Schema, format: str, suffix: str, spreadsheet_safe: bool) -> Any:
+def _sink(
+    draft: Path, name: str, schema: pa.Schema, spreadsheet_safe: bool, files: ExitStack
+) -> Any:
+    """The format's own writer, which `files` closes."""
+    format, suffix = _output_format(name), suffix_of(name)
     if format == "parquet":
-        # Measurements and times seldom repeat, and trying a dictionary on them is slow.
-        varied = (pa.types.is_floating, pa.types.is_timestamp)
-        repeating = [f.name for f in schema if not any(test(f.type) for test in varied)]
-        return pq.ParquetWriter(stream, schema, use_dictionary=repeating)
+        return files.enter_context(closing(ParquetWriter(draft, schema)))
+    stream = files.enter_context(pa.output_stream(str(draft), codec_of(name), 1 << 16))
     if format == "arrow":
-        return (pa.ipc.new_stream if suffix == ".arrows" else pa.ipc.new_file)(stream, schema)
-    if format == "geojson":
+        sink = (pa.ipc.new_stream if suffix == ".arrows" else pa.ipc.new_file)(stream, schema)
+    elif format == "geojson":
         geometry = find_geometry(schema)
         assert geometry is not None
-        return GeoJsonWriter(stream, geometry)
-    return TextWriter(stream, schema, _SEPARATORS.get(suffix, ","), spreadsheet_safe)
+        sink = GeoJsonWriter(stream, geometry)
+    else:
+        sink = TextWriter(stream, schema, _SEPARATORS.get(suffix, ","), spreadsheet_safe)
+    return files.enter_context(closing(sink))
 
 
-def _has_shapes(schema: pa.Schema) -> bool:
-    geometry = find_geometry(schema)
-    return geometry is not None and (geometry.crs != Crs() or b"geo" in (schema.metadata or {}))
-
-
-def _point_geometry(
-    schema: pa.Schema, given: Mapping[str, Any]
-) -> tuple[pa.Schema, Callable[[pa.Table], pa.Array]]:
-    """The schema with a column of points, and how to make that column for a table."""
-    frame = Frame(pa.Table.from_batches([], schema))
-    x, y, geographic = find_position(frame, given)
-    geometry = Geometry.beside(schema.names, Crs.read(LON_LAT if geographic else None))
-
-    def points(table: pa.Table) -> pa.Array:
-        frame = Frame(table)
-        return wkb.points(*(floats(require_numbers(frame.column(n), n)) for n in (x, y)))
-
-    schema = schema.append(pa.field(geometry.name, pa.large_binary()))
-    return schema.with_metadata(geometry.metadata()), points
-
-
-def _file_schema(schema: pa.Schema, format: str) -> pa.Schema:
-    metadata = dict(schema.metadata or {})
-    geometry = find_geometry(schema)
-    if geometry and b"geo" in metadata:
-        geo = json.loads(metadata[b"geo"])
-        geo["columns"][geometry.name].pop("bbox", None)  # it was that of the first file read
-        metadata[b"geo"] = json.dumps(geo).encode()
-    elif (
-        geometry
-        and geometry.crs != Crs()
-        and not pa.types.is_nested(schema.field(geometry.name).type)
-    ):
-        metadata |= geometry.metadata()
-
-    def stored(field: pa.Field) -> pa.Field:
-        # An Arrow file cannot change a dictionary between batches.
-        is_changing = format == "arrow" and pa.types.is_dictionary(field.type)
-        return field.with_type(plain(pa.nulls(0, field.type)).type) if is_changing else field
-
-    return pa.schema(map(stored, schema), metadata)
+def _without_dictionaries(table: pa.Table) -> pa.Table:
+    """An Arrow file cannot change a dictionary between batches."""
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            column = plain(table[place])
+            table = table.set_column(place, field.with_type(column.type), column)
+    return table

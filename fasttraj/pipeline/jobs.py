@@ -18,6 +18,8 @@ from fasttraj.tables.arrays import plain, to_numpy
 from fasttraj.tables.columns import Columns
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.keys import trajectory_keys
+from fasttraj.tables.names import usual_names
+from fasttraj.tracks.marks import marker_columns
 from fasttraj.tracks.row_counts import RowCounts
 from fasttraj.tracks.tracks import Tracks
 
@@ -85,10 +87,11 @@ class Job:
         return ()
 
     def needed(self, empty: pa.Table) -> list[str]:
-        columns = self.columns
-        names = {*columns.id_names, columns.time, columns.date, columns.x, columns.y}
-        names.update(self.extra_columns())
-        if (geometry := Frame(empty).geometry()) and names & set(geometry.axes):
+        frame = Frame(empty)
+        names = {*self.columns.sources(frame), *marker_columns(frame.names), *self.extra_columns()}
+        if self.columns.date is None:  # only its values show whether a time needs the dates
+            names.update(usual_names(frame.names, "date"))
+        if (geometry := frame.geometry()) and names & {*geometry.x_y, *geometry.lon_lat}:
             names.add(geometry.name)
         return [name for name in empty.column_names if name in names]
 

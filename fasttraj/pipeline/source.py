@@ -18,6 +18,7 @@ from fasttraj.tables.arrays import is_text, plain
 from fasttraj.tables.columns import Columns, find_columns, find_position
 from fasttraj.tables.dates import WrittenTimes, is_time_of_day
 from fasttraj.tables.frames import Frame
+from fasttraj.tables.geometry import declared_geometries, with_geoarrow
 from fasttraj.tables.notation import NOTATION_KEY, notations, spells_numbers, time_notation
 
 PART_ROWS = 1 << 20
@@ -51,6 +52,7 @@ class Source:
         self.columns = self._find_columns(given, needs_time)
         if not self.is_small:
             self._settle_text_times()
+            self._settle_reference_system()
 
     @property
     def empty(self) -> pa.Table:
@@ -78,7 +80,7 @@ class Source:
 
     def _find_columns(self, given: Mapping[str, Any], needs_time: bool) -> Columns:
         def find(table: pa.Table) -> Columns:
-            return find_columns(Frame(table), given, needs_time=needs_time)
+            return find_columns(Frame(table), given, needs_time=needs_time, whole=self.is_small)
 
         try:
             return find(self.whole())
@@ -96,10 +98,22 @@ class Source:
             return not (given.get("x") or find_position(Frame(self.empty), given)[2])
         return False
 
+    def _settle_reference_system(self) -> None:
+        """Hold every part to the system that the first points name, as PostGIS's do."""
+        if self.columns.x in self.schema.names or declared_geometries(self.schema):
+            return
+        if (geometry := Frame(self.whole()).geometry()) and geometry.crs.definition:
+            field = self.schema.field(geometry.name)
+            self._work_with(with_geoarrow(field, geometry.crs.definition))
+
+    def _work_with(self, field: pa.Field) -> None:
+        position = self.schema.get_field_index(field.name)
+        self._schema_for_work = self._schema_for_work.set(position, field)
+
     def _settle_text_times(self) -> None:
         """Find one way to read times that a typed file holds as text, as `scan` does for text."""
         name = self.columns.date or self.columns.time
-        if name is None:
+        if name is None or name not in self.schema.names:
             return
         first = plain(Frame(self.head[0]).column(name))
         if not is_text(first.type) or is_time_of_day(first):
@@ -112,9 +126,7 @@ class Source:
             order, kind = form.settle(name, self.columns.date_order)
             self.columns = dataclasses.replace(self.columns, date_order=order)
             notation = time_notation(order, kind)
-        position = self.schema.get_field_index(name)
-        field = self.schema.field(name).with_metadata({NOTATION_KEY: notation})
-        self._schema_for_work = self.schema.set(position, field)
+        self._work_with(self.schema.field(name).with_metadata({NOTATION_KEY: notation}))
 
 
 def _emptying(tables: list[pa.Table]) -> Iterator[pa.Table]:

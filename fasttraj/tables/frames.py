@@ -6,24 +6,29 @@ Only the columns that are asked for are converted, and results go back in the ca
 import functools
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from fasttraj.errors import InputError, Part, unknown
-from fasttraj.tables.arrays import booleans, chunked, from_numpy, nan_as_null, to_numpy, without_nan
-from fasttraj.tables.geometry import (
-    LON_LAT,
-    Coordinates,
-    Crs,
-    Geometry,
-    decode_points,
-    find_geometry,
+from fasttraj.errors import InputError, InputWarning, Part, advice, unknown
+from fasttraj.tables.arrays import (
+    booleans,
+    chunked,
+    from_numpy,
+    head,
+    nan_as_null,
+    to_numpy,
+    without_nan,
 )
+from fasttraj.tables.crs import LON_LAT, Crs
+from fasttraj.tables.geometry import Geometry, find_geometry, geo_metadata
 from fasttraj.tables.names import usual_names
 from fasttraj.tables.notation import typed_values
+from fasttraj.tables.shapes import Coordinates, read_points
 
 
 class Frame:
@@ -38,7 +43,7 @@ class Frame:
         return len(self.table)
 
     def column(self, name: str) -> pa.ChunkedArray:
-        """A column, or one of the two that stand for the coordinates of the geometry."""
+        """A column, or one of those that stand for the coordinates of the geometry."""
         if name not in self._converted:
             self._converted |= self._convert(name)
         return self._converted[name]
@@ -50,19 +55,43 @@ class Frame:
         if count == 1:
             return {name: self._column(self.names.index(name))}
         geometry = self.geometry()
-        if geometry is None or name not in geometry.axes:
+        if geometry is None or name not in (*geometry.x_y, *geometry.lon_lat):
             raise unknown("column", name, self.names)
-        coordinates = geometry.crs.to_standard(*self._points(geometry.name))
-        columns = (pa.chunked_array([nan_as_null(values)]) for values in coordinates)
-        return dict(zip(geometry.axes, columns, strict=True))
+        points = self._points
+        crs = geometry.system_of(points)
+        if name in geometry.lon_lat:
+            names, axes = geometry.lon_lat, crs.to_lon_lat(*points[:3])
+        else:
+            names, axes = geometry.x_y, points[:2]
+            axes = axes if crs.scale == 1 else (points.x * crs.scale, points.y * crs.scale)
+            if geometry.needs_reprojecting and len(self):
+                lon, lat = geometry.lon_lat
+                doubt = f"Lengths measured on {names[0]!r} and {names[1]!r} are not true to scale. "
+                mend = advice("Give {lon} and {lat}.", lon=lon, lat=lat)
+                warnings.warn(InputWarning(doubt, mend), stacklevel=1)
+        return {n: pa.chunked_array([nan_as_null(v)]) for n, v in zip(names, axes, strict=True)}
 
     def geometry(self) -> Geometry | None:
-        return find_geometry(self.table.schema)
+        """The main geometry column, with what its values tell about its reference system."""
+        return self._geometry
+
+    @functools.cached_property
+    def _geometry(self) -> Geometry | None:
+        if (geometry := self._declared) is None:
+            return None
+        # It may hold something other than points, and then other columns have the position.
+        with suppress(InputError):
+            if geometry.crs.definition is None:
+                first = read_points(head(self.column(geometry.name)), geometry.name)
+                geometry = Geometry(geometry.name, geometry.system_of(first))
+            if geometry.crs.is_planar and geometry.crs.is_on_earth:
+                geometry = geometry.reaching(*self._points[:2])
+        return geometry
 
     def crs_of(self, x: str, geographic: bool) -> Crs:
         """The system that a position is in, once its columns are divided by `Crs.scale`."""
         geometry = None if x in self.names else self.geometry()
-        if geometry and geometry.crs.definition and not geometry.crs.web_mercator:
+        if geometry and x in geometry.x_y and geometry.crs.definition:
             return geometry.crs
         return Crs.read(LON_LAT if geographic else None)
 
@@ -93,8 +122,20 @@ class Frame:
     def _column(self, position: int) -> pa.ChunkedArray:
         return typed_values(self.table.column(position), self.table.schema.field(position))
 
-    def _points(self, name: str) -> Coordinates:
-        return decode_points(self.column(name), name)
+    @functools.cached_property
+    def _declared(self) -> Geometry | None:
+        return self._find_geometry()
+
+    def _find_geometry(self) -> Geometry | None:
+        return find_geometry(self.table.schema)
+
+    @functools.cached_property
+    def _points(self) -> Coordinates:
+        assert self._declared
+        return self._read_points(self._declared.name)
+
+    def _read_points(self, name: str) -> Coordinates:
+        return read_points(self.column(name), name)
 
 
 @functools.cache
@@ -105,11 +146,25 @@ def _zoned_type(dtype: Any) -> pa.DataType:
 class _PandasFrame(Frame):
     """Named index levels count as columns, after the real ones."""
 
-    def geometry(self) -> Geometry | None:
-        return Geometry.by_name(self.names)
-
     def to_arrow(self) -> pa.Table:
-        return pa.table([without_nan(self.column(name)) for name in self.names], names=self.names)
+        table = pa.table([without_nan(self.column(n)) for n in self.names], names=self.names)
+        shapes = [g for g in map(self._shapely_geometry, self.table.columns) if g]
+        shapes.sort(key=lambda geometry: geometry != self._declared)  # the main one goes first
+        columns = {geometry.name: geometry.column_metadata() for geometry in shapes}
+        return table.replace_schema_metadata(geo_metadata(columns)) if columns else table
+
+    def _find_geometry(self) -> Geometry | None:
+        usual = Geometry.by_name(self.names)
+        if usual is None or usual.name not in self.table.columns:
+            return usual
+        kind = getattr(self.table.dtypes[usual.name], "pyarrow_dtype", pa.null())
+        return self._shapely_geometry(usual.name) or find_geometry(pa.schema([(usual.name, kind)]))
+
+    def _shapely_geometry(self, label: Any) -> Geometry | None:
+        values = getattr(self.table[label], "array", None)  # a repeated label gives a table
+        if values is None or values.dtype.name != "geometry":
+            return None
+        return Geometry(str(label), Crs.read(values.crs and values.crs.to_json()))
 
     def _names(self) -> list[str]:
         names = [str(name) for name in self.table.columns.tolist()]
@@ -137,7 +192,7 @@ class _PandasFrame(Frame):
             times = from_numpy(ticks, ticks != np.iinfo(np.int64).min)
             return pa.chunked_array([times.view(_zoned_type(kind))])
         if values.dtype.name == "geometry":
-            values = sys.modules["shapely"].to_wkb(values.to_numpy())
+            values = sys.modules["shapely"].to_wkb(values.to_numpy(), flavor="iso")
         try:
             array = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError) as error:
@@ -187,28 +242,24 @@ def _nullable(kind: pa.DataType) -> Any:
 
 
 class _GeoFrame(_PandasFrame):
-    def geometry(self) -> Geometry | None:
+    def _find_geometry(self) -> Geometry | None:
         name = self.table.active_geometry_name
-        if name not in self.table.columns:
-            return None
-        crs = self.table.crs
-        return Geometry(str(name), Crs.read(crs and crs.to_json()))
+        return self._shapely_geometry(name) if name in self.table.columns else None
 
-    def to_arrow(self) -> pa.Table:
-        table, geometry = super().to_arrow(), self.geometry()
-        return table.replace_schema_metadata(geometry and geometry.metadata())
-
-    def _points(self, name: str) -> Coordinates:
+    def _read_points(self, name: str) -> Coordinates:
         shapely, points = sys.modules["shapely"], self.table.geometry.to_numpy()
         if (shapely.get_type_id(points) > shapely.GeometryType.POINT).any() or (
             shapely.is_empty(points).any()
         ):
-            return super()._points(name)
-        return shapely.get_x(points), shapely.get_y(points)
+            return super()._read_points(name)
+        z = shapely.get_z(points) if self.table.crs and self.table.crs.is_geocentric else None
+        return Coordinates(shapely.get_x(points), shapely.get_y(points), z)
 
 
 class _PolarsFrame(Frame):
-    def geometry(self) -> Geometry | None:
+    def _find_geometry(self) -> Geometry | None:
+        if any(hasattr(kind, "ext_name") for kind in self.table.dtypes):
+            return find_geometry(pa.table(self.table.clear()).schema)
         return Geometry.by_name(self.names)
 
     def to_arrow(self) -> pa.Table:

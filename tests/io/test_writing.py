@@ -77,7 +77,7 @@ def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
 def test_text_keeps_the_instant_and_refuses_lists(tmp_path):
     times = pa.array([0, 1_500], pa.timestamp("ms", "Europe/Paris"))
     ft.write(pa.table({"t": times}), tmp_path / "a.csv")
-    expected = ["t", "1970-01-01T01:00:00+0100", "1970-01-01T01:00:01.500+0100"]
+    expected = ["t", "1970-01-01T01:00:00+01:00", "1970-01-01T01:00:01.500+01:00"]
     assert (tmp_path / "a.csv").read_text().split() == expected
     with pytest.raises(ft.InputError, match="Write Parquet"):
         ft.write(pa.table({"a": [[1]]}), tmp_path / "a.csv")

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fasttraj.io.formats import parquet
 from fasttraj.io.parts import Part
 from fasttraj.io.sources import File, random_access
 
@@ -35,7 +36,7 @@ def parquet_part(file: File, whole: bool) -> Part:
                     yield pa.Table.from_batches([batch])
 
     with random_access(file) as source:
-        return Part(file, _checked(pq.ParquetFile(source).schema_arrow), tables)
+        return Part(file, _checked(parquet.schema_of(pq.ParquetFile(source))), tables)
 
 
 @contextmanager

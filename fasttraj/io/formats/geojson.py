@@ -1,39 +1,42 @@
-"""Writing GeoJSON: a feature for each row."""
+"""Writing GeoJSON: a feature for each row, in WGS 84 and within 180 degrees."""
 
 import json
-import math
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, advice
 from fasttraj.io.formats import wkb
 from fasttraj.io.text.writing import as_text
-from fasttraj.tables.arrays import null_where, plain
-from fasttraj.tables.geometry import Geometry, decode_points
+from fasttraj.tables.arrays import from_numpy, null_where, plain
+from fasttraj.tables.crs import Floats
+from fasttraj.tables.geometry import Geometry
+from fasttraj.tables.shapes import read_points
 
 
 def _json_values(column: pa.Array) -> list[Any]:
     column = plain(column)
+    if pa.types.is_nested(column.type):  # JSON has no NaN or infinity, at any depth
+        text = json.dumps(column.to_pylist(), default=str)
+        return list(json.loads(text, parse_constant=lambda _: None))
     if pa.types.is_floating(column.type):
-        column = null_where(column, pc.invert(pc.is_finite(column)))
-    elif not any(
-        t(column.type) for t in (pa.types.is_integer, pa.types.is_boolean, pa.types.is_nested)
-    ):
+        column = null_where(column, pc.invert(pc.is_finite(column.cast(pa.float64()))))
+    elif not (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
         column = as_text(column)
     return list(column.to_pylist())
 
 
 class GeoJsonWriter:
     def __init__(self, stream: IO[bytes], geometry: Geometry) -> None:
-        if not geometry.crs.is_degrees:
+        if not geometry.crs.is_on_earth:
             raise InputError(
-                "GeoJSON holds only longitude and latitude, and these coordinates are planar. "
-                "Write a .geoparquet file."
+                "GeoJSON holds only longitude and latitude, and these coordinates are planar or in "
+                "an unknown system. Write a .geoparquet file, ",
+                advice("or name the columns with {lon} and {lat} if they are degrees."),
             )
-        self._stream, self._name, self._comma = stream, geometry.name, ""
+        self._stream, self._name, self._crs, self._comma = stream, geometry.name, geometry.crs, ""
         stream.write(b'{"type":"FeatureCollection","features":[')
 
     def write(self, table: pa.Table) -> None:
@@ -45,7 +48,7 @@ class GeoJsonWriter:
             for shape, *values in rows:
                 properties = dict(zip(own.schema.names, values, strict=True))
                 feature = {"type": "Feature", "properties": properties, "geometry": shape}
-                text = json.dumps(feature, separators=(",", ":"), default=str)
+                text = json.dumps(feature, separators=(",", ":"))
                 self._stream.write(f"{self._comma}\n{text}".encode())
                 self._comma = ","
 
@@ -54,12 +57,31 @@ class GeoJsonWriter:
         self._stream.close()
 
     def _shapes(self, column: pa.Array) -> list[Any]:
-        values = column.to_pylist()
-        lines = [wkb.to_geojson(value) if isinstance(value, bytes) else None for value in values]
-        if any(lines):
-            return lines
-        points = np.column_stack(decode_points(pa.chunked_array([column]), self._name))
+        lines = list(map(wkb.pieces_of, column.to_pylist()))
+        is_line = from_numpy(np.array([pieces is not None for pieces in lines], bool))
+        x, y, z, *_ = read_points(null_where(column, is_line), self._name)
+        points, is_valid = self._on_the_map(x, y, z)
+        if z is not None and self._crs.is_wgs84 and np.isfinite(z[is_valid]).all():
+            points = np.column_stack((points, z))
         return [
-            {"type": "Point", "coordinates": point} if all(map(math.isfinite, point)) else None
-            for point in points.tolist()
+            self._line(pieces)
+            if pieces
+            else {"type": "Point", "coordinates": point}
+            if valid
+            else None
+            for pieces, point, valid in zip(lines, points.tolist(), is_valid, strict=True)
         ]
+
+    def _line(self, pieces: list[Floats]) -> dict[str, Any] | None:
+        placed = (self._on_the_map(*piece.T) for piece in pieces)
+        whole = (vertices[is_valid] for vertices, is_valid in placed if is_valid.sum() > 1)
+        cut = [piece.tolist() for line in whole for piece in wkb.cut_at_antimeridian(line)]
+        if len(cut) == 1:
+            return {"type": "LineString", "coordinates": cut[0]}
+        return {"type": "MultiLineString", "coordinates": cut} if cut else None
+
+    def _on_the_map(self, x: Floats, y: Floats, z: Floats | None = None) -> tuple[Floats, Any]:
+        """A row of longitude and latitude for each place, and whether it is a valid one."""
+        lon, lat = self._crs.to_lon_lat(x, y, z)
+        lon = np.where((lon > 180) & (lon <= 360), lon - 360, lon)
+        return np.column_stack((lon, lat)), (abs(lon) <= 180) & (abs(lat) <= 90)

@@ -1,4 +1,4 @@
-"""Well-known binary for the shapes that fasttraj writes: points and lines in two dimensions."""
+"""Well-known binary for the shapes that fasttraj writes: points, and lines in two dimensions."""
 
 import struct
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.tables.arrays import from_numpy, null_where
+from fasttraj.tables.shapes import Coordinates
 
 _POINT, _LINE, _MULTI_LINE = 1, 2, 5
 _HEADER = struct.Struct("<BII")
@@ -21,10 +22,19 @@ def _binary(data: Any, sizes: Any, present: NDArray[np.bool_]) -> pa.Array:
     return null_where(shapes, from_numpy(~present))
 
 
-def points(x: NDArray[np.float64], y: NDArray[np.float64]) -> pa.Array:
-    records = np.rec.fromarrays(np.broadcast_arrays(1, _POINT, x, y), formats="u1,<u4,<f8,<f8")
-    sizes = np.full(len(x), records.itemsize)
-    return _binary(records.tobytes(), sizes, np.isfinite(x) & np.isfinite(y))
+def points(coordinates: Coordinates) -> pa.Array:
+    """ISO's WKB, in which a height or a measure adds thousands to the type."""
+    x, y, z, m, _ = coordinates
+    others = {thousands: axis for thousands, axis in ((1000, z), (2000, m)) if axis is not None}
+    kind = _POINT + sum(thousands * ~np.isnan(axis) for thousands, axis in others.items())
+    fields = np.broadcast_arrays(1, kind, x, y, *others.values())
+    records = np.rec.fromarrays(fields, formats="u1,<u4,<f8,<f8" + ",<f8" * len(others))
+    data, sizes = records.view(np.uint8, np.ndarray), np.full(len(x), records.itemsize)
+    if others:
+        used = np.ones((len(x), records.itemsize), bool)
+        used[:, -8 * len(others) :] = ~np.isnan(np.column_stack(fields[4:])).repeat(8, axis=1)
+        data, sizes = data[used.ravel()], used.sum(axis=1)
+    return _binary(data, sizes, np.isfinite(x) & np.isfinite(y))
 
 
 def lines(shapes: Sequence[Sequence[NDArray[np.float64]]]) -> pa.Array:
@@ -39,20 +49,19 @@ def lines(shapes: Sequence[Sequence[NDArray[np.float64]]]) -> pa.Array:
     return _binary(b"".join(encoded), sizes, sizes > 0)
 
 
-def to_geojson(shape: bytes) -> dict[str, Any] | None:
-    """The GeoJSON geometry of what `lines` wrote; None for any other shape."""
+def pieces_of(shape: Any) -> list[NDArray[np.float64]] | None:
+    """The reverse of `lines`, for one value; None for any other shape."""
+    if not isinstance(shape, bytes) or len(shape) < _HEADER.size:
+        return None
     order, kind, count = _HEADER.unpack_from(shape)
     if order != 1 or kind not in (_LINE, _MULTI_LINE):
         return None
     pieces, at = [], 0 if kind == _LINE else _HEADER.size
     for _ in range(1 if kind == _LINE else count):
         vertices = _HEADER.unpack_from(shape, at)[2]
-        piece = np.frombuffer(shape, "<f8", 2 * vertices, at + _HEADER.size)
-        pieces.append(piece.reshape(-1, 2).tolist())
-        at += _HEADER.size + piece.nbytes
-    if kind == _LINE:
-        return {"type": "LineString", "coordinates": pieces[0]}
-    return {"type": "MultiLineString", "coordinates": pieces}
+        pieces.append(np.frombuffer(shape, "<f8", 2 * vertices, at + _HEADER.size).reshape(-1, 2))
+        at += _HEADER.size + pieces[-1].nbytes
+    return pieces
 
 
 def cut_at_antimeridian(line: NDArray[np.float64]) -> list[NDArray[np.float64]]:

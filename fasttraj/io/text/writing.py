@@ -17,7 +17,8 @@ from fasttraj.tables.arrays import (
     scalar,
     value_bytes,
 )
-from fasttraj.tables.geometry import WKB_POINT_BYTES, decode_points, find_geometry
+from fasttraj.tables.geometry import declared_geometries, find_geometry
+from fasttraj.tables.shapes import NotPoints, read_points
 
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
@@ -45,18 +46,31 @@ def as_text(column: pa.Array) -> pa.Array:
         text = pc.binary_replace_slice(text, 10, 11, "T")
         if kind.unit != "s":
             text = pc.replace_substring(text, _NO_FRACTION[kind.unit], "")
-        return null_where(_joined(text, "Z"), text.is_null()) if is_utc else text
+        if is_utc:
+            return null_where(_joined(text, "Z"), text.is_null())
+        return pc.binary_replace_slice(text, -2, -2, ":") if kind.tz else text  # -05:00
     return column.cast(pa.string())
 
 
 def _points_as_text(column: pa.Array, name: str) -> pa.Array:
-    """WKT for points in two dimensions. Other shapes stay as they are, to lose nothing."""
-    if column.type not in (pa.binary(), pa.large_binary()):
+    """WKT for points. Other shapes, and points that name their system, stay as they are."""
+    if is_text(plain(column[:0]).type):
         return column
-    if pc.max(pc.binary_length(column)).as_py() != WKB_POINT_BYTES:
+    try:
+        points = read_points(column, name)
+    except NotPoints:
         return column
-    x, y = (as_text(nan_as_null(axis)) for axis in decode_points(pa.chunked_array([column]), name))
-    return null_where(_joined("POINT (", x, " ", y, ")"), x.is_null())
+    if points.srid:
+        return column
+    x, y = (as_text(nan_as_null(axis)) for axis in points[:2])
+    tags, others = [], []
+    for tag, axis in (("Z", points.z), ("M", points.m)):
+        if axis is not None:
+            text = as_text(nan_as_null(axis))
+            tags.append(pc.if_else(text.is_valid(), scalar(tag), scalar("")))
+            others.append(null_where(_joined(" ", text), text.is_null()))
+    start = pc.utf8_rtrim_whitespace(_joined("POINT ", *tags))
+    return null_where(_joined(start, " (", x, " ", y, *others, ")"), x.is_null())
 
 
 class TextWriter:
@@ -65,32 +79,32 @@ class TextWriter:
     def __init__(
         self, stream: IO[bytes], schema: pa.Schema, separator: str, spreadsheet_safe: bool
     ) -> None:
-        for field in schema:
-            if pa.types.is_nested(field.type):
-                raise InputError(
-                    f"Column {field.name!r} holds {field.type}, which text cannot. Write Parquet."
-                )
         self._stream, self._separator, self._safe = stream, separator, spreadsheet_safe
-        geometry = find_geometry(schema)
-        self._shapes = geometry and geometry.name
+        self._shapes = {g.name for g in (find_geometry(schema), *declared_geometries(schema)) if g}
         self._write_rows([from_strings([name]) for name in schema.names])
 
     def write(self, table: pa.Table) -> None:
         for batch in table.to_batches(_ROWS_AT_ONCE):
             columns = zip(batch.columns, batch.schema.names, strict=True)
-            self._write_rows(
-                [_points_as_text(c, n) if n == self._shapes else c for c, n in columns]
-            )
+            self._write_rows([self._flat(column, name) for column, name in columns])
 
     def close(self) -> None:
         self._stream.close()
 
+    def _flat(self, column: pa.Array, name: str) -> pa.Array:
+        column = _points_as_text(column, name) if name in self._shapes else column
+        if pa.types.is_nested(plain(column[:0]).type):
+            raise InputError(
+                f"Column {name!r} holds {column.type}, which text cannot. Write Parquet."
+            )
+        return column
+
     def _write_rows(self, columns: list[pa.Array]) -> None:
-        *cells, last = map(self._cells, columns)
-        offsets, data = value_bytes(_joined(*cells, _joined(last, "\n"), between=self._separator))
+        *fields, last = map(self._fields, columns)
+        offsets, data = value_bytes(_joined(*fields, _joined(last, "\n"), between=self._separator))
         self._stream.write(data[offsets[0] : offsets[-1]].data)
 
-    def _cells(self, column: pa.Array) -> pa.Array:
+    def _fields(self, column: pa.Array) -> pa.Array:
         text = as_text(column)
         if not is_text(plain(column[:0]).type):
             return text

@@ -1,0 +1,186 @@
+"""The coordinates in a column of points: WKB, WKT, PostGIS's forms of both, or GeoArrow."""
+
+import binascii
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError, advice
+from fasttraj.tables.arrays import (
+    chunked,
+    floats,
+    has_byte,
+    is_text,
+    matches,
+    null_where,
+    plain,
+    require_numbers,
+    scalar,
+    trimmed,
+    value_bytes,
+)
+from fasttraj.tables.crs import Floats
+
+WKB_POINT_BYTES = 21
+_EWKB_Z, _EWKB_M, _EWKB_SRID = 0x80000000, 0x40000000, 0x20000000
+_WKT_START = r"(?i)^(?:srid=(?P<srid>\d+);)?\s*point"
+_WKT_POINT = (
+    _WKT_START + r"\s*(?P<axes>[zm]*)\s*\(\s*(?P<x>\S+)\s+(?P<y>[^\s)]+)"
+    r"\s*(?P<third>[^\s)]*)\s*(?P<fourth>[^\s)]*)"
+)
+
+
+class Coordinates(NamedTuple):
+    """NaN where a point is null or empty, or lacks that axis. None if all of them lack it."""
+
+    x: Floats
+    y: Floats
+    z: Floats | None = None
+    m: Floats | None = None
+    srid: int | None = None
+    """The reference system that the values themselves name."""
+
+
+class NotPoints(InputError):
+    """A column holds other shapes, or no shapes."""
+
+
+def is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def read_points(column: pa.ChunkedArray | pa.Array, name: str) -> Coordinates:
+    column = plain(chunked(column))
+    kind = column.type
+    if is_text(kind):
+        return _from_text(trimmed(column), name)
+    if is_binary(kind) or pa.types.is_null(kind):
+        return _from_wkb(column, name)
+    if pa.types.is_struct(kind) and {"x", "y"} <= set(kind.names):
+        axes = {axis: pc.struct_field(column, axis) for axis in "xyzm" if axis in kind.names}
+    elif pa.types.is_fixed_size_list(kind) and _is_point(kind):
+        order = "xym" if kind.value_field.name == "xym" else "xyzm"[: kind.list_size]
+        axes = {axis: pc.list_element(column, scalar(i)) for i, axis in enumerate(order)}
+    else:
+        raise _not_points(name)
+    numbers: dict[str, Any] = {k: floats(require_numbers(v, name)) for k, v in axes.items()}
+    return Coordinates(**numbers)
+
+
+def _is_point(kind: pa.FixedSizeListType) -> bool:
+    return 2 <= kind.list_size <= 4 and not pa.types.is_nested(kind.value_type)
+
+
+def _not_points(name: str) -> NotPoints:
+    return NotPoints(
+        f"Column {name!r} holds something other than points. ",
+        advice(
+            "Give a row for each point, or name the coordinates with {lon} and {lat}, or {x} and "
+            "{y}."
+        ),
+    )
+
+
+def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.all(matches(text, pattern), min_count=0).as_py())
+
+
+def _only_srid(srids: NDArray[Any], name: str) -> int | None:
+    srids = srids[srids > 0]  # 0 stands for an unknown system
+    if len(srids) and srids.min() < srids.max():
+        raise InputError(
+            f"Column {name!r} mixes reference systems, such as SRID {srids.min():.0f} and "
+            f"{srids.max():.0f}. Convert its points to one."
+        )
+    return int(srids[0]) if len(srids) else None
+
+
+def _if_any(axis: Floats) -> Floats | None:
+    return None if np.isnan(axis).all() else axis
+
+
+def _from_text(text: pa.ChunkedArray, name: str) -> Coordinates:
+    if not _all_match(text, _WKT_START):
+        if not _all_match(text, r"(?i)^(\\x|0x)?([0-9a-f]{2})+$"):
+            raise _not_points(name)
+        digits = (
+            pc.replace_substring_regex(text, r"^(\\|0)[xX]", "") if has_byte(text, "xX") else text
+        )
+        return _from_wkb(pa.chunked_array(list(map(_unhexed, digits.chunks))), name)
+    parts = pc.extract_regex(text, _WKT_POINT)
+
+    def numbers(group: str) -> Floats:
+        values = pc.struct_field(parts, group)
+        return floats(require_numbers(null_where(values, pc.equal(values, scalar(""))), name))
+
+    x, y, third, fourth, srids = map(numbers, ("x", "y", "third", "fourth", "srid"))
+    is_measure = floats(matches(pc.struct_field(parts, "axes"), "^[mM]$")) > 0
+    z, m = np.where(is_measure, np.nan, third), np.where(is_measure, third, fourth)
+    return Coordinates(x, y, _if_any(z), _if_any(m), _only_srid(srids, name))
+
+
+def _unhexed(digits: pa.Array) -> pa.Array:
+    offsets, data = value_bytes(pc.coalesce(digits, scalar("").cast(digits.type)))
+    buffers = (offsets - offsets[0]) // 2, binascii.unhexlify(data[offsets[0] : offsets[-1]].data)
+    return pa.Array.from_buffers(
+        pa.large_binary(), len(digits), [None, *map(pa.py_buffer, buffers)]
+    )
+
+
+def _from_wkb(column: pa.ChunkedArray, name: str) -> Coordinates:
+    found = {axis: np.full(len(column), np.nan) for axis in "xy"}
+    start = 0
+    for chunk in filter(len, column.chunks):
+        for axis, (rows, values) in _wkb_values(chunk, name).items():
+            if axis not in found:
+                found[axis] = np.full(len(column), np.nan)
+            found[axis][start : start + len(chunk)][rows] = values
+        start += len(chunk)
+    srid = _only_srid(found["srid"], name) if "srid" in found else None
+    return Coordinates(found["x"], found["y"], found.get("z"), found.get("m"), srid)
+
+
+def _wkb_values(chunk: pa.Array, name: str) -> dict[str, tuple[Any, NDArray[Any]]]:
+    """For each axis that occurs, and the SRID: the rows that have it, and its values."""
+    offsets, data = value_bytes(chunk)
+    sizes = np.diff(offsets)
+    rows = np.flatnonzero((sizes > 0) & (floats(chunk.is_valid()) > 0))
+    starts, sizes = offsets[rows], sizes[rows]
+    if not len(rows):
+        return {}
+    if sizes.min() < WKB_POINT_BYTES:
+        raise _not_points(name)
+    big_endian = data[starts] == 0
+
+    def read(dtype: str, at: NDArray[np.int64], where: Any = slice(None)) -> NDArray[Any]:
+        size = np.dtype(dtype).itemsize
+        values = np.ndarray(len(data) - size + 1, dtype, data, strides=(1,))[at[where]]
+        return (
+            np.where(big_endian[where], values.byteswap(), values) if big_endian.any() else values
+        )
+
+    shape = read("<u4", starts + 1)
+    if (shape == 1).all():
+        return {"x": (rows, read("<f8", starts + 5)), "y": (rows, read("<f8", starts + 13))}
+    # A height or a measure adds thousands to the type in ISO's WKB, and high bits in PostGIS's.
+    thousands, kind = np.divmod(shape & 0xFFFF, 1000)
+    everywhere = np.ones(len(rows), bool)
+    layout = (
+        ("srid", "<u4", shape & _EWKB_SRID > 0),
+        ("x", "<f8", everywhere),
+        ("y", "<f8", everywhere),
+        ("z", "<f8", (shape & _EWKB_Z | thousands & 1) > 0),
+        ("m", "<f8", (shape & _EWKB_M | thousands & 2) > 0),
+    )
+    found, at = {}, starts + 5
+    for axis, dtype, present in layout:
+        end = at + np.dtype(dtype).itemsize * present
+        if (kind != 1).any() or (end > starts + sizes).any():
+            raise _not_points(name)
+        if present.any():
+            found[axis] = rows[present], read(dtype, at, present)
+        at = end
+    return found
