@@ -1,7 +1,7 @@
 """Tables as tracks whose time, if they have one, only puts the points in order."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,20 @@ from numpy.typing import NDArray
 
 from fasttraj.atypical.paths import Paths, make_paths
 from fasttraj.errors import InputError
+from fasttraj.options import NS_PER_SECOND
 from fasttraj.tables.arrays import floats, from_numpy, is_text, plain, require_numbers, take
 from fasttraj.tables.columns import checked_keywords, find_time
 from fasttraj.tables.frames import Frame, as_frame
 from fasttraj.tables.geometry import Geometry
 from fasttraj.tables.notation import spells_numbers
+from fasttraj.tables.times import find_time_unit
 from fasttraj.tracks.tracks import Batch, Tracks, concatenated
 
 Arrays = dict[str, NDArray[Any]]
 
 # A batch may hold as many tracks as points, and each track becomes a whole path.
 _TRACKS_AT_ONCE = 1024
+_NS_PER_DAY = 86_400 * NS_PER_SECOND
 
 
 class _WholeNumberTime(Frame):
@@ -45,16 +48,25 @@ class _WholeNumberTime(Frame):
 
 def ordered_tracks(points: Any, keywords: Mapping[str, Any], threads: int | None = None) -> Tracks:
     """`Tracks` that need no time column, and no unit for a numeric one."""
-    frame = as_frame(points)
-    if (time := find_time(frame, checked_keywords(keywords))) is not None:
-        column = plain(frame.column(time))
-        kind = column.type
-        fractional = pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-        if fractional or (is_text(kind) and spells_numbers(column)):
-            frame = _WholeNumberTime(frame, time)
-        if pa.types.is_integer(frame.column(time).type):
-            keywords = {**keywords, "time_unit": "ns"}
-    return Tracks(frame, keywords, threads, needs_time=False)
+    frame, given = as_frame(points), checked_keywords(keywords)
+    time = find_time(frame, given)
+    if time is None or find_time_unit(frame, time, given) is not None:
+        return Tracks(frame, keywords, threads, needs_time=False)
+    if given.get("date") is None and _may_have_fractions(plain(frame.column(time))):
+        frame = _WholeNumberTime(frame, time)
+    if not pa.types.is_integer(frame.column(time).type):
+        return Tracks(frame, keywords, threads, needs_time=False)
+    # Any whole number is a valid count of nanoseconds. Steps that quick would look like several
+    # things under one id, though, so each tick is then taken to last a day.
+    tracks = Tracks(frame, {**keywords, "time_unit": "ns"}, threads, needs_time=False)
+    tracks.clock = tracks.clock and replace(tracks.clock, ns_per_tick=_NS_PER_DAY)
+    return tracks
+
+
+def _may_have_fractions(column: pa.ChunkedArray) -> bool:
+    if is_text(column.type):
+        return spells_numbers(column)
+    return bool(pa.types.is_floating(column.type) or pa.types.is_decimal(column.type))
 
 
 def map_paths(

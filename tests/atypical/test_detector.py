@@ -21,6 +21,8 @@ from tests.atypical.tracks import column, on_earth, table, traffic
 DEGREES = ("lon", "lat")
 TYPICAL, USUAL = traffic(300, seed=0), traffic(600, seed=1)
 MIXED = [*USUAL[:40], *(track[::-1] for track in USUAL[:5])]
+# Not 0, 0, which stands for no position.
+EXTREME_POSITIONS = st.tuples(*[st.sampled_from([0.0, 1e-300, 1, -90, 90, 45])] * 2).filter(any)
 every_kind = pytest.mark.parametrize(
     "options",
     [
@@ -233,10 +235,35 @@ def test_row_order_changes_no_fit_and_numeric_time_needs_no_unit(scale):
     assert detector.classify(table(MIXED, first_id=10_000)).equals(judge(TYPICAL, MIXED))
 
 
+@pytest.mark.parametrize("step", [1, 0.25])
+def test_a_time_with_no_unit_makes_no_step_too_fast_to_be_real(step):
+    """A ferry that is logged at its two berths, which at a nanosecond a step would be two ships."""
+    berths = np.tile([[8.0, 54.0], [8.2, 54.1]], (30, 1))
+    ferry = table([berths + np.random.default_rng(0).normal(0, 1e-4, berths.shape)], DEGREES)
+    counted = ferry.append_column("step", pa.array(1_700_000_000 + np.arange(60) * step))
+    assert ft.bezier_samples(counted, time="step").equals(ft.bezier_samples(ferry))
+
+
+@pytest.mark.parametrize(
+    ("clock", "keywords"),
+    [
+        ([2358, 2359, 0, 1], {"time_unit": "hhmm"}),
+        ([23.5, 23.75, 0.0, 0.25], {"time_unit": "1h"}),
+        ([7, 8, 0, 1], {}),
+    ],
+)
+def test_a_numeric_time_of_day_goes_on_its_date(clock, keywords):
+    track = table([USUAL[0][:40:10]])
+    days = pa.array(["2024-03-01"] * 2 + ["2024-03-02"] * 2)
+    dated = track.append_column("day", days).append_column("clock", pa.array(clock))
+    samples = ft.bezier_samples(dated.take([3, 0, 2, 1]), date="day", time="clock", **keywords)
+    assert samples.equals(ft.bezier_samples(track))
+
+
 @every_kind
 @given(
     tracks=st.lists(
-        st.lists(st.tuples(*[st.sampled_from([0.0, 1e-300, 1, -90, 90, 45])] * 2), min_size=1),
+        st.lists(EXTREME_POSITIONS, min_size=1),
         min_size=4,
         max_size=8,
     ),
