@@ -65,7 +65,7 @@ def test_pandas_keeps_its_index_types_and_zone(points, method, whole):
     pd.testing.assert_frame_equal(result[frame.columns], before)
     pd.testing.assert_frame_equal(frame, before)
     assert result.segment_id.tolist() == values(whole)
-    result.iloc[0, -1] = 7  # the new column can be edited
+    result.iloc[0, len(frame.columns)] = 7  # the new column can be edited
 
 
 @pytest.mark.parametrize("id_type", [pl.Int64, pl.String, pl.Categorical])

@@ -7,8 +7,9 @@ import numpy as np
 from fasttraj.motion.faults import SPIKE, STALE
 from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.gaps import check_max_gap, split_at_gaps
-from fasttraj.motion.rates import bridge_gaps, measure_rates
-from fasttraj.options import Duration, either, number
+from fasttraj.motion.rates import measure_rates
+from fasttraj.motion.totals import after_gaps, steps_into
+from fasttraj.options import NS_PER_SECOND, Duration, either, number
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.ordering import comes_first
@@ -33,10 +34,26 @@ def features(
 ) -> Any:
     """`points` with the motion of the step that arrives at each, and flags for faulty fixes.
 
-    Spikes and stale fixes are measured where their neighbours put them. A step across a gap has a
-    time and a length, but no speed. One shorter than `min_step` (half a metre on the Earth, or any
-    length on a plane) has no heading. Of rows that share a time, one has the step and the others
-    are repeats, with nulls.
+    Spikes and stale fixes are measured where their neighbours put them. A step across a gap or a
+    jump has a time and a length, but no speed. Of rows that share a time, one has the step and the
+    others are repeats, with nulls.
+
+    Args:
+        points: A table with a row for each point.
+        max_gap: A step longer than this is a gap. "auto" adapts to the track, as in `segment`.
+        min_step: A shorter step has no heading. "auto" is half a metre on the Earth, and no length
+            on a plane.
+        threads: How many to use.
+        **columns: The names of the id, time and position columns, if they are unusual.
+
+    Returns:
+        `points`, in its own kind and order, with `step_s`, `step_m`, `speed_mps`,
+        `acceleration_mps2`, `heading_deg`, `turn_deg`, `after_gap`, `is_spike`, `is_stale` and
+        `is_repeat`.
+
+    Examples:
+        >>> ft.features(synthetic.tracks(1, 3))["step_s"].to_pylist()
+        [None, 5.0, 5.0]
     """
     max_gap = check_max_gap("max_gap", max_gap)
     shortest = either(number(0), "auto")("min_step", min_step)
@@ -51,20 +68,15 @@ def features(
 
 
 def _measure(batch: Batch, max_gap: Any, min_step: float, results: RowColumns) -> None:
-    runs = split_at_gaps(batch, max_gap)
-    fixes = make_fixes(batch, runs, repair=True)
+    fixes = make_fixes(batch, split_at_gaps(batch, max_gap), repair=True)
     seconds, rates = scratch(len(fixes), np.float64), scratch((4, len(fixes)), np.float32)
-    length, after_gap = fixes.length, np.zeros(len(fixes), bool)
-    measure_rates(
-        fixes.time, length, fixes.speed, fixes.east, fixes.north, min_step, seconds, *rates
-    )
-    length[fixes.offsets[:-1]] = np.nan
-    resumed = np.delete(fixes.offsets, runs.searchsorted(batch.offsets))
-    after_gap[resumed] = True
-    bridge_gaps(
-        batch.time, batch.ns_per_tick, fixes.point, fixes.x, fixes.y, fixes.geographic, resumed,
-        seconds, length,
-    )  # fmt: skip
+    length, speed, after_gap = fixes.length, fixes.speed, np.zeros(len(fixes), bool)
+    resumed = after_gaps(batch, fixes)
+    for unknown in (fixes.offsets[:-1], fixes.jumps):
+        length[unknown] = speed[unknown] = np.nan
+    measure_rates(fixes.time, length, speed, fixes.east, fixes.north, min_step, seconds, *rates)
+    gap_ns, length[resumed] = steps_into(batch, fixes, resumed)
+    seconds[resumed], after_gap[resumed] = gap_ns / NS_PER_SECOND, True
 
     repeat = np.zeros(len(batch), bool)
     _mark_repeats(batch.x, batch.y, fixes.point, repeat)

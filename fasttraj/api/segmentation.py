@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from fasttraj.errors import InputError, advice
 from fasttraj.methods.base import BEHAVIOUR, CUT_STRENGTH, IS_STOP, Method
 from fasttraj.methods.registry import DEFAULT, as_method
-from fasttraj.motion.fixes import make_fixes
+from fasttraj.motion.fixes import Fixes, make_fixes
 from fasttraj.motion.gaps import split_at_gaps
+from fasttraj.motion.jumps import STRAY_FIXES
 from fasttraj.options import flag
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 from fasttraj.runtime.threads import BATCH_POINTS, batches, map_threads
@@ -24,8 +25,10 @@ CUT_REASON = "cut_reason"
 SEGMENT_DETAILS = (BEHAVIOUR, CUT_REASON, CUT_STRENGTH, IS_STOP)
 CUT_REASONS = ("start", "gap", "change")
 _START, _GAP, _CHANGE = range(3)
+_FIRST_POINT, _AFTER_GAP = " first point", " after gap"  # no method would give these names
 
 Arrays = dict[str, NDArray[Any]]
+Indices = NDArray[np.int64]
 
 
 def segment(
@@ -39,10 +42,24 @@ def segment(
 ) -> Any:
     """Split each trajectory into segments of one behaviour.
 
-    Returns `points`, in its own kind and order, with `segment_id` (or `output`) counting from 0
-    along each trajectory. Rows with no id, time or valid position get null, with a warning.
-    `details` adds `cut_reason` and, where the method has them, `cut_strength`, `change_score` and
-    `is_stop`.
+    Args:
+        points: A table with a row for each point: pyarrow, pandas, polars or an Arrow stream.
+        method: A method, or the name of one.
+        output: The name of the new column of segment ids.
+        details: Whether to add `cut_reason` and, where the method has them, `cut_strength` and
+            `change_score`.
+        threads: How many to use.
+        **columns: The names of the id, time and position columns, if they are unusual.
+
+    Returns:
+        `points`, in its own kind and order, with ids that count from 0 along each trajectory.
+        Unusable rows get null, with a warning. A method that finds stops adds `is_stop`. One whose
+        `max_gap` is not "auto" adds `segment_id_after_gap`, which tells `summarize` its gaps.
+
+    Examples:
+        >>> segmented = ft.segment(synthetic.tracks(1, 300))
+        >>> segmented.column_names[-1], segmented["segment_id"][0].as_py()
+        ('segment_id', 0)
     """
     method = as_method(method)
     tracks = Tracks(points, columns, threads)
@@ -60,15 +77,35 @@ def segment_columns(
     tracks.frame.require_free([output], advice("Drop it, or name the new one with {output}"))
     columns = _columns(tracks, method, flag("details", details))
     ids = columns.pop(SEGMENT_ID)
+    if IS_STOP in columns and IS_STOP in (*tracks.frame.names, output):
+        columns[stop_column(output)] = columns.pop(IS_STOP)
+    if _AFTER_GAP in columns:
+        columns[gap_column(output)] = columns.pop(_AFTER_GAP)
     if output in columns:
         raise InputError(
             advice("{output} is the name of another new column. Choose another.", output=output)
         )
-    tracks.frame.require_free(columns)
+    # Gaps that an earlier method left under this name would be taken for this one's.
+    tracks.frame.require_free([*columns, gap_column(output)])
     for name, values in {CUT_REASON: from_strings(CUT_REASONS), **method.categories()}.items():
         if name in columns:
             columns[name] = pa.DictionaryArray.from_arrays(columns[name], values)
     return {output: ids, **columns}
+
+
+def gap_column(segment: str) -> str:
+    """The column that says which segments follow a gap, where the automatic rule would not."""
+    return f"{segment}_after_gap"
+
+
+def stop_column(segment: str) -> str:
+    """The name that `is_stop` takes in a table that already has one."""
+    return f"{segment}_{IS_STOP}"
+
+
+def segment_inputs(method: Method, output: str) -> tuple[str, ...]:
+    """The columns that `segment` heeds, where a table has them, beside id, time and position."""
+    return *method.channel_columns(), IS_STOP, stop_column(output), gap_column(output)
 
 
 def segment_ids(tracks: Tracks, method: Method) -> pa.Array:
@@ -99,6 +136,9 @@ def _columns(tracks: Tracks, method: Method, details: bool) -> dict[str, pa.Arra
             max(1, round(tracks.threads * len(batch) / max(1, len(tracks.frame)))),
         )
         per_segment, per_point = (concatenated(each) for each in zip(*parts, strict=True))
+        if method.max_gap != "auto":
+            gaps = np.setdiff1d(runs, batch.offsets, assume_unique=True)
+            per_segment[_AFTER_GAP] = np.isin(per_segment[_FIRST_POINT], gaps)
         results.put(batch, _spread(batch, per_segment) | per_point)
 
     tracks.map(segment_batch)
@@ -112,10 +152,10 @@ def _cut_runs(
     fixes = make_fixes(batch, runs, repair=method.repair, channels=channels)
     cuts = method.cut(fixes, details)
     cuts.starts[fixes.offsets[:-1]] = True
-    starts = np.flatnonzero(cuts.starts)
-    per_segment: Arrays = {"first_point": fixes.point[starts]}
+    starts, firsts = _join_strays(fixes, np.flatnonzero(cuts.starts))
+    per_segment: Arrays = {_FIRST_POINT: fixes.point[firsts]}
     if details:
-        per_segment[CUT_REASON] = np.where(fixes.time[starts] == 0, _GAP, _CHANGE).astype(np.int8)
+        per_segment[CUT_REASON] = np.where(fixes.time[firsts] == 0, _GAP, _CHANGE).astype(np.int8)
     per_segment |= {name: values[starts] for name, values in cuts.per_segment.items()}
     per_point = {
         name: values.repeat(np.diff(fixes.point, append=runs[-1]))
@@ -124,9 +164,28 @@ def _cut_runs(
     return per_segment, per_point
 
 
+def _join_strays(fixes: Fixes, starts: Indices) -> tuple[Indices, Indices]:
+    """The starts that remain when the few fixes that a jump cuts off join the segment beside them.
+
+    Also each segment's first fix, which is before its start if it has taken in a cold start.
+    """
+    if fixes.time[fixes.jumps].all():
+        return starts, starts
+    run_starts, sizes = fixes.offsets[:-1], np.diff(fixes.offsets)
+    opens_chain = ~np.isin(run_starts, fixes.jumps)  # a chain is the runs that far jumps link
+    chain = opens_chain.cumsum() - 1
+    longest = np.maximum.reduceat(sizes, np.flatnonzero(opens_chain))[chain]
+    is_stray = (sizes <= STRAY_FIXES) & (sizes < longest)
+    run = run_starts.searchsorted(starts, side="right") - 1
+    starts, run = starts[~is_stray[run]], run[~is_stray[run]]
+    firsts = starts.copy()
+    firsts[np.diff(chain[run], prepend=-1) > 0] = run_starts[opens_chain]
+    return starts, firsts
+
+
 def _spread(batch: Batch, per_segment: Arrays) -> Arrays:
     """Number the segments along each trajectory, and repeat their values for each point."""
-    first_point, ids = per_segment.pop("first_point"), scratch(len(batch), np.int32)
+    first_point, ids = per_segment.pop(_FIRST_POINT), scratch(len(batch), np.int32)
     _number(first_point, batch.offsets, ids)
     if not per_segment:
         return {SEGMENT_ID: ids}

@@ -7,16 +7,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fasttraj.api.segmentation import SEGMENT_DETAILS, SEGMENT_ID, require_segments
+from fasttraj.api.aggregates import Aggregate, Aggregates, checked_aggregates
+from fasttraj.api.segmentation import SEGMENT_DETAILS, SEGMENT_ID, gap_column, stop_column
+from fasttraj.api.segments import Segments, Stretches
 from fasttraj.errors import InputError
-from fasttraj.motion.fixes import make_fixes
-from fasttraj.motion.gaps import check_max_gap, split_at_gaps
-from fasttraj.motion.totals import straight_lines, stretch_totals
+from fasttraj.methods.base import IS_STOP
+from fasttraj.motion.totals import straight_lines
 from fasttraj.options import NS_PER_SECOND, Duration, names
 from fasttraj.tables.arrays import from_numpy, nan_as_null, take
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tracks.codes import Codes, stretches
-from fasttraj.tracks.tracks import Batch, Tracks, concatenated
+from fasttraj.tracks.batch import Batch
+from fasttraj.tracks.tracks import Tracks, concatenated
+
+Arrays = dict[str, NDArray[Any]]
 
 
 def summarize(
@@ -24,75 +27,97 @@ def summarize(
     *,
     segment: str = SEGMENT_ID,
     keep: str | Sequence[str] = (),
+    aggregate: Aggregate | None = None,
     max_gap: Duration | Literal["auto"] | None = "auto",
     threads: int | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Any:
-    """A row for each segment of `points`, which `segment` has labelled.
+    """A row for each segment, with its times, length and speed.
 
-    A segment owns the step that leads into it, so durations and lengths add up to the trajectory's.
-    A step across a gap counts in `gap_s` and `gap_m` instead. `keep` names columns whose value at
-    each segment's first point is wanted too.
+    Each step belongs to one segment, as activity or as a gap, so the totals add up to the
+    trajectory's. A segment owns the step that leads into it, but a stop's duration is its dwell.
+
+    Args:
+        points: A table that `segment` has labelled.
+        segment: The column of segment ids.
+        keep: Columns whose value at each segment's first point is wanted too.
+        aggregate: For each of your columns, one or more of `min`, `max`, `sum`, `mean`, `median`,
+            `std`, `count`, `count_distinct`, `first` and `last`. Each gives a column such as
+            `depth_max`, over the segment's rows that are not null.
+        max_gap: A step longer than this is a gap. With "auto", the gaps are those of `segment`.
+        threads: How many to use.
+        **columns: The names of the id, time and position columns, if they are unusual.
+
+    Returns:
+        A table of the same kind as `points`, by trajectory and time.
+
+    Examples:
+        >>> segmented = ft.segment(synthetic.tracks(1, 300), "gap")
+        >>> summary = ft.summarize(segmented, aggregate={"label": "count_distinct"})
+        >>> summary.select(["points", "duration_s", "label_count_distinct"]).to_pylist()
+        [{'points': 300, 'duration_s': 1495.0, 'label_count_distinct': 2}]
     """
     tracks = Tracks(points, columns, threads)
-    table = summary_table(tracks, segment=segment, keep=keep, max_gap=max_gap)
+    table = summary_table(tracks, segment=segment, keep=keep, aggregate=aggregate, max_gap=max_gap)
     tracks.report()
     return tracks.frame.like(table)
 
 
+def summary_inputs(segment: str, keep: Sequence[str], aggregate: Any = None) -> tuple[str, ...]:
+    """The columns that a summary reads, where a table has them, beside id, time and position."""
+    own = (column for column, _ in checked_aggregates(aggregate).values())
+    return segment, gap_column(segment), stop_column(segment), *SEGMENT_DETAILS, *keep, *own
+
+
 def summary_table(
-    tracks: Tracks, *, segment: str = SEGMENT_ID, keep: Any = (), max_gap: Any = "auto"
+    tracks: Tracks,
+    *,
+    segment: str = SEGMENT_ID,
+    keep: Any = (),
+    aggregate: Any = None,
+    max_gap: Any = "auto",
 ) -> pa.Table:
     """What `summarize` returns. It leaves unusable rows for the caller to report."""
     frame, clock, id_names = tracks.frame, tracks.clock, tracks.columns.id_names
     assert clock is not None
-    codes = Codes(require_segments(tracks, segment), segment, tracks.threads)
-    max_gap, keep = check_max_gap("max_gap", max_gap), names("keep", keep)
+    segments, aggregates = Segments(tracks, segment, max_gap), Aggregates(tracks, aggregate)
+    keep = names("keep", keep)
     kept = {name: frame.column(name) for name in keep if name not in (*id_names, segment)}
-    kept |= {name: frame.column(name) for name in SEGMENT_DETAILS if name in frame.names}
-    found = concatenated(
-        tracks.map(lambda batch: _measure(batch, codes[batch.rows], max_gap), order_ties=bool(keep))
+    details = {name: name for name in SEGMENT_DETAILS} | {IS_STOP: segments.stop_column}
+    kept |= {
+        name: frame.column(source) for name, source in details.items() if source in frame.names
+    }
+    measured = tracks.map(
+        lambda batch: _measure(batch, segments.of(batch), aggregates),
+        order_ties=bool(keep or aggregate),
     )
+    found, reduced = (concatenated(each) for each in zip(*measured, strict=True))
 
     first_rows, last_rows = found.pop("first_row"), found.pop("last_row")
     table = tracks.id_columns(first_rows) | {segment: take(frame.column(segment), first_rows)}
     own = {"start_time": take(clock.values, first_rows), "end_time": take(clock.values, last_rows)}
     for name, values in found.items():
         own[name] = nan_as_null(values) if values.dtype.kind == "f" else from_numpy(values)
-    for name in own.keys() & (table | kept):
+    for name in (own.keys() | reduced.keys()) & (table | kept).keys():
         raise InputError(f"The summary has its own column {name!r}. Rename yours.")
-    return pa.table(table | own | {name: take(column, first_rows) for name, column in kept.items()})
+    table |= own | {name: take(column, first_rows) for name, column in kept.items()}
+    return pa.table(table | {name: aggregates.column(name, each) for name, each in reduced.items()})
 
 
-def _measure(batch: Batch, codes: NDArray[np.int32], max_gap: Any) -> dict[str, NDArray[Any]]:
-    fixes = make_fixes(batch, split_at_gaps(batch, max_gap), repair=True)
-    edges, track_edges = stretches(batch.offsets, codes)
-    totals = stretch_totals(batch, fixes, edges, track_edges, infer_gaps=max_gap == "auto")
+def _measure(batch: Batch, stretches: Stretches, aggregates: Aggregates) -> tuple[Arrays, Arrays]:
+    """The summary's own columns, and the aggregates."""
+    edges, track_edges, codes, fixes, totals = stretches
+    order, starts = _by_segment(codes, track_edges)
 
-    # A segment is one stretch, unless the ids are not ours and one comes back after another.
-    stretch = np.flatnonzero(codes[edges[:-1]] >= 0)
-    key = (track_edges.searchsorted(stretch, side="right") << 32) | codes[edges[stretch]]
-    first = last = stretch
+    def combine(values: NDArray[Any], how: np.ufunc = np.add) -> NDArray[Any]:
+        return values[order] if len(starts) == len(order) else how.reduceat(values[order], starts)
+
     sizes = np.diff(edges)
-    if (key[1:] > key[:-1]).all():
-
-        def combine(values: NDArray[Any], how: np.ufunc = np.add) -> NDArray[Any]:
-            return values[stretch]
-    else:
-        order = stretch[key.argsort(kind="stable")]
-        starts = np.unique(np.sort(key), return_index=True)[1]
-        by_time = order[starts].argsort()
-
-        def combine(values: NDArray[Any], how: np.ufunc = np.add) -> NDArray[Any]:
-            return how.reduceat(values[order], starts)[by_time]
-
-        every = np.arange(len(sizes))
-        first, last = combine(every, np.minimum), combine(every, np.maximum)
-
+    first, last = order[starts], combine(np.arange(len(sizes)), np.maximum)
     start, end = totals.first_fix[first], totals.last_fix[last]
     seconds, length = combine(totals.active_ns) / NS_PER_SECOND, combine(totals.length)
     x, y = ("lon", "lat") if batch.geographic else ("x", "y")
-    return {
+    found = {
         "first_row": batch.rows_of(edges[first]),
         "last_row": batch.rows_of(edges[last + 1] - 1),
         "points": combine(sizes),
@@ -108,3 +133,22 @@ def _measure(batch: Batch, codes: NDArray[np.int32], max_gap: Any) -> dict[str, 
         f"end_{x}": fixes.x[end],
         f"end_{y}": fixes.y[end],
     }
+    if not aggregates.wanted:
+        return found, {}
+    own = sizes[order]
+    points = np.arange(own.sum()) + (edges[order] - own.cumsum() + own).repeat(own)
+    segments = np.arange(len(starts)).repeat(found["points"])
+    return found, aggregates.of(batch.rows_of(points), segments, len(starts))
+
+
+def _by_segment(
+    codes: NDArray[np.int32], track_edges: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The stretches that have an id, segment by segment in time order; and each segment's first."""
+    stretches = np.flatnonzero(codes >= 0)
+    key = (track_edges.searchsorted(stretches, side="right") << 32) | codes[stretches]
+    if (key[1:] > key[:-1]).all():
+        return stretches, np.arange(len(stretches))
+    _, firsts, segment = np.unique(key, return_index=True, return_inverse=True)
+    order = firsts[segment].argsort(kind="stable")
+    return stretches[order], np.flatnonzero(np.diff(segment[order], prepend=-1))

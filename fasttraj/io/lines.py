@@ -1,8 +1,8 @@
 """Segments as lines."""
 
-from collections.abc import Iterator
-from itertools import chain, pairwise
-from typing import Any, Unpack
+from collections import defaultdict
+from itertools import pairwise
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.io.formats import wkb
-from fasttraj.tables.arrays import floats, plain, to_numpy
+from fasttraj.options import Duration
+from fasttraj.tables.arrays import plain, to_numpy
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.frames import as_frame
 from fasttraj.tables.geometry import Geometry
+
+Line = NDArray[np.float64]
 
 
 def segment_lines(
@@ -21,19 +24,39 @@ def segment_lines(
     summary: Any,
     *,
     segment: str = "segment_id",
+    max_gap: Duration | Literal["auto"] | None = "auto",
     threads: int | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> pa.Table:
-    """`summary` with a `geometry` column: a line through each segment's points, in time order.
+    """The summary with a line through each segment's points, in time order.
 
-    A line begins with the step that leads into its segment, unless that step is a gap, and is cut
-    where it crosses the antimeridian. `write` turns the table into GeoParquet or GeoJSON.
+    A line covers the steps that count in the segment's `length_m`. It is broken at gaps and jumps,
+    and where it crosses the antimeridian.
+
+    Args:
+        segmented: A table that `segment` has labelled.
+        summary: Its summary, or some of the summary's rows.
+        segment: The column of segment ids.
+        max_gap: As given to `summarize`.
+        threads: How many to use.
+        **columns: The names of the id, time and position columns, if they are unusual.
+
+    Returns:
+        `summary` with a `geometry` column, which `write` turns into GeoParquet or GeoJSON.
+
+    Examples:
+        >>> from fasttraj.io import segment_lines
+        >>> segmented = ft.segment(synthetic.tracks(2, 300))
+        >>> segment_lines(segmented, ft.summarize(segmented)).column_names[-1]
+        'geometry'
     """
-    from fasttraj.tables.encoding import encode  # these load numba, which `read` does not need
+    from fasttraj.api.segments import Segments  # these load numba, which `read` does not need
+    from fasttraj.tables.encoding import encode
     from fasttraj.tables.keys import trajectory_keys
     from fasttraj.tracks.tracks import Batch, Tracks
 
     tracks, table = Tracks(segmented, columns, threads), as_frame(summary).to_arrow()
+    segments = Segments(tracks, segment, max_gap)
     codes, numbers = encode(tracks.frame.column(segment), segment)
     crs = tracks.frame.crs_of(tracks.columns.x, tracks.columns.geographic)
     rows = as_frame(table)
@@ -42,28 +65,27 @@ def segment_lines(
         keys += _positions(trajectory_keys(rows, tracks.columns.id_names), tracks.ids) * len(
             numbers
         )
-    unbroken = set(
-        keys[floats(rows.column("gap_s")) == 0].tolist() if "gap_s" in rows.names else ()
-    )
 
-    def trace(batch: Batch) -> Iterator[tuple[int, list[NDArray[np.float64]]]]:
-        code, track = codes[batch.rows], batch.tracks.repeat(np.diff(batch.offsets))
-        point_keys = np.where(code >= 0, track * len(numbers) + code, -1)
-        order = point_keys.argsort(kind="stable")
-        edges = np.flatnonzero(np.diff(point_keys[order], prepend=-1, append=-1))
+    def trace(batch: Batch) -> dict[int, list[Line]]:
+        stretches = segments.of(batch)
+        firsts, totals = stretches.edges[:-1], stretches.totals
+        code = codes[batch.rows_of(firsts)]
+        own_keys = np.where(code >= 0, batch.track_of(firsts) * len(numbers) + code, -1)
+        starts, stops = firsts - totals.owns_entry, stretches.edges[1:] + totals.owns_exit
+        breaks = np.flatnonzero(stretches.unreached(batch))
         vertices = np.column_stack((batch.x, batch.y)) / crs.scale
         if crs.is_degrees:
             vertices[vertices[:, 0] > 180, 0] -= 360
         may_cross = crs.is_degrees and (abs(np.diff(vertices[:, 0])) > 180).any()
-        for start, stop in pairwise(edges.tolist()):
-            points = order[start:stop]
-            first, key = points[0], int(point_keys[points[0]])
-            if key in unbroken and first and track[first - 1] == track[first]:
-                points = np.append(first - 1, points)
-            line = vertices.take(points if len(points) > 1 else [first, first], axis=0)
-            yield key, wkb.cut_at_antimeridian(line) if may_cross else [line]
+        spans = own_keys, starts, stops, breaks.searchsorted(starts + 1), breaks.searchsorted(stops)
+        lines: dict[int, list[Line]] = defaultdict(list)
+        for key, start, stop, low, high in zip(*(each.tolist() for each in spans), strict=True):
+            for a, b in pairwise([start, *breaks[low:high], stop]):
+                line = vertices[a:b] if b - a > 1 else vertices[[a, a]]
+                lines[key] += wkb.cut_at_antimeridian(line) if may_cross else [line]
+        return lines
 
-    lines = dict(chain(*tracks.map(lambda batch: list(trace(batch)), order_ties=True)))
+    lines = {key: line for part in tracks.map(trace, order_ties=True) for key, line in part.items()}
     geometry = Geometry.beside(table.column_names, crs)
     table = table.append_column(geometry.name, wkb.lines([lines.get(k, []) for k in keys.tolist()]))
     return table.replace_schema_metadata(geometry.metadata())

@@ -1,23 +1,25 @@
 """The motion that every method, `features` and `summarize` start from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.motion.faults import repair_faults
+from fasttraj.motion.jumps import FAR_JUMP_M, find_jumps
 from fasttraj.motion.steps import measure_steps, merge_ties
+from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import scratch
 from fasttraj.tracks.tracks import Batch
 
 
 @dataclass(frozen=True)
 class Fixes:
-    """Runs of fixes. A run is a stretch of one trajectory with no gap in it, and is never empty.
+    """Runs of fixes. A run is a stretch of one trajectory with no gap or far jump in it.
 
-    Within a run, time rises strictly: points that share a time have become one fix.
+    No run is empty. Within one, time rises strictly: points that share a time have become one fix.
     """
 
     offsets: NDArray[np.int64]
@@ -41,9 +43,17 @@ class Fixes:
     """0, `SPIKE` or `STALE`. A faulty fix has been moved to where its neighbours put it."""
     channels: tuple[NDArray[np.float64], ...] = ()
     """The user's own columns, with NaN for null."""
+    jumps: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    """The fixes that a jump leads to. Each starts a run, unless the jump is a near one."""
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def breaks(self) -> NDArray[np.bool_]:
+        """Whether each fix is reached by no travel: it starts a run, or follows a jump."""
+        breaks = np.zeros(len(self), bool)
+        breaks[self.offsets[:-1]] = breaks[self.jumps] = True
+        return breaks
 
     def places(self) -> NDArray[np.int64]:
         """Each fix's place in its run, from 0."""
@@ -53,7 +63,10 @@ class Fixes:
 def make_fixes(
     batch: Batch, runs: NDArray[np.int64], *, repair: bool, channels: Sequence[NDArray[Any]] = ()
 ) -> Fixes:
-    """The fixes of some consecutive runs of the batch; `channels` have a value for each point."""
+    """The fixes of some consecutive runs of the batch; `channels` have a value for each point.
+
+    With `repair`, runs are split again at far jumps, so there may be more than were given.
+    """
     first, stop = int(runs[0]), int(runs[-1])
     time, point = scratch(stop - first, np.int64), scratch(stop - first, np.int32)
     x, y = scratch((2, stop - first), np.float64)
@@ -66,8 +79,33 @@ def make_fixes(
     speed, east, north = scratch((3, count), np.float32)
     geographic, fault = batch.geographic, np.zeros(count, np.uint8)
     measure_steps(time, x, y, offsets, geographic, length, speed, east, north)
+    jumps = np.empty(0, np.int64)
     if repair:
-        bits = speed.view(np.int32)
-        repair_faults(time, offsets, geographic, x, y, length, speed, bits, east, north, fault)
+        leaps, bits = scratch(count, np.int64), speed.view(np.int32)
+        steps = length, speed, bits, east, north
+        if found := repair_faults(time, offsets, geographic, x, y, *steps, fault, leaps):
+            leaps, is_jump = leaps[:found], np.empty(found, bool)
+            find_jumps(time, offsets, geographic, length, speed, east, north, leaps, is_jump)
+            jumps = leaps[is_jump]
+    if len(jumps):
+        is_far = length[jumps] > (FAR_JUMP_M if geographic else 0)
+        offsets = _split_runs(time, offsets, jumps[is_far])
+        # A method sees a near jump as a step like the one before it.
+        before = jumps - 1
+        for values in (speed, east, north):
+            values[jumps] = ~is_far * values[before]
+        length[jumps] = speed[jumps] * abs(time[jumps] - time[before]) / NS_PER_SECOND
     own = tuple(np.fmax.reduceat(values[:stop], point) for values in channels)
-    return Fixes(offsets, time, x, y, geographic, length, speed, east, north, point, fault, own)
+    return Fixes(
+        offsets, time, x, y, geographic, length, speed, east, north, point, fault, own, jumps
+    )
+
+
+def _split_runs(
+    time: NDArray[np.int64], offsets: NDArray[np.int64], starts: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """The offsets with more runs, whose times now count from their own start."""
+    offsets = np.insert(offsets, offsets.searchsorted(starts), starts)
+    for start, end in zip(starts, offsets[offsets.searchsorted(starts) + 1], strict=True):
+        time[start:end] -= time[start]
+    return offsets

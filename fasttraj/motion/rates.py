@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fasttraj.motion.geodesy import distance
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel
 
@@ -39,10 +38,10 @@ def measure_rates(
     heading: Out[np.float32],
     turn: Out[np.float32],
 ) -> None:
-    """For each fix, with NaN where the run is too young or the step too short to tell."""
+    """For each fix, with NaN where a step is unknown (NaN) or too short to tell."""
     count, nan = len(time), f32(np.nan)
     for i in range(count):
-        speed[i] = step_speed[i] if time[i] else nan
+        speed[i] = step_speed[i]
         heading[i] = (
             bearing(east[i], north[i]) if (length[i] >= min_step) & (length[i] > 0) else nan
         )
@@ -56,21 +55,3 @@ def measure_rates(
         change = heading[i + 1] - heading[i]
         change = change - f32(360) if change > 180 else change
         turn[i + 1] = change + f32(360) if change <= -180 else change
-
-
-@kernel
-def bridge_gaps(
-    ticks: In[np.int64],
-    ns_per_tick: int,
-    point: In[np.int32],
-    x: In[np.float64],
-    y: In[np.float64],
-    geographic: bool,
-    after_gaps: In[np.int64],
-    seconds: Out[np.float64],
-    length: Out[np.float64],
-) -> None:
-    """The time and distance from the fix before each of these."""
-    for i in after_gaps:
-        seconds[i] = (ticks[point[i]] - ticks[point[i - 1]]) * ns_per_tick / NS_PER_SECOND
-        length[i] = distance(x[i - 1], y[i - 1], x[i], y[i], geographic)

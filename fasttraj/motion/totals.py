@@ -9,109 +9,130 @@ from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.geodesy import distance
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import ONE, In, Out, kernel, unsigned
-from fasttraj.tracks.tracks import Batch
+from fasttraj.tracks.batch import Batch
 
-# Segments cut with a shorter `max_gap` than the automatic one show it: the steps between them are
-# longer than any inside, and at least this many times the mean.
-_INFERRED_GAP_STEPS = 5
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+# A step between two stretches is a silence if it lasts this many of their mean steps.
+_SILENCE_STEPS = 5
+# Speeds are compared by their ratio, in which rest counts as this share of the other speed.
+_REST = 0.01
 
 
 class Totals(NamedTuple):
-    """For each stretch, over the steps that arrive at its points."""
+    """For each stretch, over the steps that it owns."""
 
-    first_fix: NDArray[np.int64]
-    last_fix: NDArray[np.int64]
-    active_ns: NDArray[np.int64]
-    gap_ns: NDArray[np.int64]
-    length: NDArray[np.float64]
-    gap_length: NDArray[np.float64]
-    top_speed: NDArray[np.float64]
+    first_fix: Indices
+    last_fix: Indices
+    active_ns: Indices
+    gap_ns: Indices
+    length: Floats
+    gap_length: Floats
+    top_speed: Floats
+    owns_entry: NDArray[np.bool_]
+    """Whether the step that leads into it is its own activity."""
+    owns_exit: NDArray[np.bool_]
+    """Whether the step that leads out of it is."""
+    gaps: Indices
+    """The fixes, of any stretch, that are reached by a step that counts as a gap."""
+
+
+def after_gaps(batch: Batch, fixes: Fixes) -> Indices:
+    """The fixes that follow a gap or a jump, in order."""
+    track_starts = fixes.point.searchsorted(batch.offsets.astype(np.int32))
+    return np.union1d(np.setdiff1d(fixes.offsets, track_starts, assume_unique=True), fixes.jumps)
+
+
+def steps_into(batch: Batch, fixes: Fixes, ends: Indices) -> tuple[Indices, Floats]:
+    """The nanoseconds and the distance to each of these fixes from the one before, gap or not."""
+    ticks = batch.time[fixes.point[ends]] - batch.time[fixes.point[ends - 1]]
+    return ticks * batch.ns_per_tick, straight_lines(fixes, ends - 1, ends)
 
 
 def stretch_totals(
     batch: Batch,
     fixes: Fixes,
-    edges: NDArray[np.int64],
-    track_edges: NDArray[np.int64],
-    *,
-    infer_gaps: bool,
+    edges: Indices,
+    track_edges: Indices,
+    is_stop: NDArray[np.bool_],
+    follows_hole: NDArray[np.bool_],
 ) -> Totals:
-    """`edges` are the stretches' offsets in points, and `track_edges` the tracks' in stretches."""
+    """`edges` are the stretches' offsets in points, and `track_edges` the tracks' in stretches.
+
+    A stretch owns the step that leads into it, so that on sparse tracks each gains a step's worth
+    of time. But a stop owns no such step, and a silence goes to the stretch whose speed it has,
+    or to none if the later one `follows_hole`: segments between the two have been taken out.
+    """
     fix_edges = fixes.point.searchsorted(edges.astype(np.int32))
     first_fix = fixes.point.searchsorted(edges[:-1].astype(np.int32), side="right") - 1
-    whole, real = np.zeros((2, len(edges) - 1), np.int64), np.zeros((3, len(edges) - 1))
-    _add_up(
-        batch.time, batch.ns_per_tick, fixes.point, fixes.time, fixes.x, fixes.y, fixes.length,
-        fixes.geographic, fix_edges, track_edges, infer_gaps, *whole, *real,
-    )  # fmt: skip
-    return Totals(first_fix, fix_edges[1:] - 1, *whole, *real)
+    count, breaks = len(edges) - 1, fixes.breaks()
+    active_ns, gap_ns = np.zeros((2, count), np.int64)
+    length, gap_length, top_speed = np.zeros((3, count))
+    _add_inner_steps(fixes.time, fixes.length, breaks, fix_edges, active_ns, length, top_speed)
+
+    # A stretch has no step into it if it opens a track, or all its points share an earlier time.
+    sizes = np.diff(fix_edges)
+    has_entry = sizes > 0
+    has_entry[track_edges[:-1]] = False
+    later = np.flatnonzero(has_entry)
+    later = later[~breaks[fix_edges[later]]]
+    entries = fix_edges[later]
+    earlier = fix_edges.searchsorted(entries - 1, side="right") - 1
+    step_ns, step_length = fixes.time[entries] - fixes.time[entries - 1], fixes.length[entries]
+
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean_step_ns, speed = active_ns / (sizes - 1), length / active_ns
+    is_silence = step_ns > _SILENCE_STEPS * np.fmax(mean_step_ns[earlier], mean_step_ns[later])
+    goes_back = is_silence & _is_nearer(step_length / step_ns, speed[earlier], speed[later])
+    goes_back = is_stop[later] | (goes_back & ~is_stop[earlier])
+    owner = np.where(goes_back, earlier, later)
+    owned = ~(is_stop[owner] | (is_silence & follows_hole[later]))
+    np.add.at(active_ns, owner[owned], step_ns[owned])
+    np.add.at(length, owner[owned], step_length[owned])
+    np.maximum.at(top_speed, owner[owned], (step_length / step_ns * NS_PER_SECOND)[owned])
+    owns_entry, owns_exit = np.zeros((2, count), bool)
+    owns_entry[later[owned & ~goes_back]] = owns_exit[earlier[owned & goes_back]] = True
+
+    # A step that nothing owns, such as that from one stop to the next, counts as a gap.
+    gaps = np.append(after_gaps(batch, fixes), entries[~owned])
+    holder = fix_edges.searchsorted(gaps, side="right") - 1
+    for total, values in zip((gap_ns, gap_length), steps_into(batch, fixes, gaps), strict=True):
+        np.add.at(total, holder, values)
+    sums = active_ns, gap_ns, length, gap_length, top_speed
+    return Totals(first_fix, fix_edges[1:] - 1, *sums, owns_entry, owns_exit, gaps)
+
+
+def _is_nearer(speed: Floats, first: Floats, second: Floats) -> NDArray[np.bool_]:
+    """Whether `speed` is nearer to the first than to the second."""
+    fast, slow = np.maximum(first, second), np.minimum(first, second)
+    middle = np.sqrt(fast * np.maximum(slow, _REST * fast))
+    return np.where(first > second, speed > middle, speed < middle) & (fast > slow)
 
 
 @kernel
-def _add_up(
-    ticks: In[np.int64],
-    ns_per_tick: int,
-    point: In[np.int32],
+def _add_inner_steps(
     time: In[np.int64],
-    x: In[np.float64],
-    y: In[np.float64],
     step_length: In[np.float64],
-    geographic: bool,
+    breaks: In[np.bool_],
     edges: In[np.int64],
-    track_edges: In[np.int64],
-    infer_gaps: bool,
     active_ns: Out[np.int64],
-    gap_ns: Out[np.int64],
     length: Out[np.float64],
-    gap_length: Out[np.float64],
     top_speed: Out[np.float64],
 ) -> None:
-    for track in range(len(track_edges) - 1):
-        first, stop = track_edges[track], track_edges[track + 1]
-        longest = steps = inner_ns = 0
-        for stretch in range(first, stop):
-            elapsed, travelled, fastest = 0, 0.0, 0.0
-            for fix in range(unsigned(edges[stretch] + 1), unsigned(edges[stretch + 1])):
-                before = fix - ONE
-                if time[fix] == 0:
-                    gap_ns[stretch] += (ticks[point[fix]] - ticks[point[before]]) * ns_per_tick
-                    gap_length[stretch] += distance(
-                        x[before], y[before], x[fix], y[fix], geographic
-                    )
-                    continue
-                step_ns = time[fix] - time[before]
+    for stretch in range(len(edges) - 1):
+        elapsed, travelled, fastest = 0, 0.0, 0.0
+        for fix in range(unsigned(edges[stretch] + 1), unsigned(edges[stretch + 1])):
+            if not breaks[fix]:
+                step_ns = time[fix] - time[fix - ONE]
                 elapsed += step_ns
                 travelled += step_length[fix]
                 fastest = max(fastest, step_length[fix] / step_ns)
-                longest = max(longest, step_ns)
-                steps += 1
-            active_ns[stretch], length[stretch] = elapsed, travelled
-            top_speed[stretch] = fastest * NS_PER_SECOND
-            inner_ns += elapsed
-
-        limit = (
-            max(longest, _INFERRED_GAP_STEPS * inner_ns / steps) if infer_gaps and steps else np.inf
-        )
-        for stretch in range(first + 1, stop):
-            entry = edges[stretch]
-            if entry == edges[stretch + 1]:  # all its points share the time of the one before
-                continue
-            step_ns = (ticks[point[entry]] - ticks[point[entry - 1]]) * ns_per_tick
-            if time[entry] == 0 or step_ns > limit:
-                gap_ns[stretch] += step_ns
-                gap_length[stretch] += distance(
-                    x[entry - 1], y[entry - 1], x[entry], y[entry], geographic
-                )
-            else:
-                active_ns[stretch] += step_ns
-                length[stretch] += step_length[entry]
-                speed = step_length[entry] / step_ns * NS_PER_SECOND
-                top_speed[stretch] = max(top_speed[stretch], speed)
+        active_ns[stretch], length[stretch] = elapsed, travelled
+        top_speed[stretch] = fastest * NS_PER_SECOND
 
 
-def straight_lines(
-    fixes: Fixes, start: NDArray[np.int64], end: NDArray[np.int64]
-) -> NDArray[np.float64]:
+def straight_lines(fixes: Fixes, start: Indices, end: Indices) -> Floats:
     """The distance between each pair of fixes."""
     lengths = np.empty(len(start))
     _distances(fixes.x, fixes.y, fixes.geographic, start, end, lengths)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.api.segmentation import SEGMENT_DETAILS, segment_columns
-from fasttraj.api.summary import summary_table
+from fasttraj.api.segmentation import segment_columns, segment_inputs
+from fasttraj.api.summary import summary_inputs, summary_table
 from fasttraj.errors import InputError
 from fasttraj.methods.base import Method
 from fasttraj.tables.arrays import plain, to_numpy
@@ -117,7 +117,7 @@ class Segment(Job):
     details: bool
 
     def extra_columns(self) -> tuple[str, ...]:
-        return self.method.channel_columns()
+        return segment_inputs(self.method, self.output)
 
     def __call__(self, part: pa.Table) -> Answer:
         tracks = Tracks(part, self.keywords, self.threads)
@@ -141,13 +141,12 @@ class SegmentAndSummarize(Segment):
     """Adds each segment's line to the summary."""
 
     def extra_columns(self) -> tuple[str, ...]:
-        return *super().extra_columns(), *self.keep, *SEGMENT_DETAILS
+        return *super().extra_columns(), *summary_inputs(self.output, self.keep)
 
     def tables(self, tracks: Tracks, points: pa.Table) -> dict[str, pa.Table]:
         tracks = copy.copy(tracks)  # the rows are grouped, and their times parsed, only once
         tracks.frame = Frame(points)
-        max_gap = self.method.max_gap
-        rows = summary_table(tracks, segment=self.output, keep=self.keep, max_gap=max_gap)
+        rows = summary_table(tracks, segment=self.output, keep=self.keep)
         if self.lines:
             rows = self.lines(points, rows, segment=self.output, **self.keywords)
         return {POINTS: points, "summary": rows}
@@ -160,7 +159,7 @@ class Summarize(Job):
     max_gap: Any
 
     def extra_columns(self) -> tuple[str, ...]:
-        return self.segment, *self.keep, *SEGMENT_DETAILS
+        return summary_inputs(self.segment, self.keep)
 
     def __call__(self, part: pa.Table) -> Answer:
         tracks = Tracks(part, self.keywords, self.threads)

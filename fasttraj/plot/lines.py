@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fasttraj.api.segmentation import require_segments
+from fasttraj.api.segments import Segments
 from fasttraj.errors import InputError
-from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.tables.arrays import plain, take
 from fasttraj.tables.encoding import encode
 from fasttraj.tables.keys import SEPARATOR
@@ -105,7 +104,7 @@ class Segmented:
     ) -> None:
         self.tracks = tracks = Tracks(points, keywords)
         frame = tracks.frame
-        self._segments = encode(require_segments(tracks, segment), segment)[0]
+        self._segments = Segments(tracks, segment)
         self.legend: list[tuple[str, str]] = []
         lines = Lines(**concatenated(tracks.map(self._batch_lines, order_ties=True)))
         tracks.row_counts.check(tracks.columns)
@@ -121,10 +120,8 @@ class Segmented:
     def _batch_lines(self, batch: Batch) -> dict[str, NDArray[Any]]:
         row, sizes = batch.rows_of(np.arange(len(batch))), np.diff(batch.offsets)
         first = batch.offsets[:-1].repeat(sizes)
-        starts = np.diff(self._segments[row], prepend=-1) != 0
-        starts[first] = True
-        after_gap = np.zeros(len(batch), bool)
-        after_gap[split_at_gaps(batch, "auto")[:-1]] = True
+        stretches, starts = self._segments.of(batch), np.zeros(len(batch), bool)
+        starts[stretches.edges[:-1]] = True
         number = starts.cumsum()
         return {
             "x": batch.x,
@@ -133,7 +130,7 @@ class Segmented:
             "row": row,
             "track": batch.tracks.repeat(sizes),
             "starts": starts,
-            "joined": ~(starts & after_gap),
+            "joined": ~stretches.unreached(batch),
             "colour": (number - number[first] + batch.tracks.repeat(sizes)) % len(PALETTE),
         }
 

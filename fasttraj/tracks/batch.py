@@ -30,6 +30,14 @@ class Batch:
     def __len__(self) -> int:
         return len(self.time)
 
+    def arrays(
+        self,
+    ) -> tuple[
+        NDArray[np.int64], NDArray[np.float64], NDArray[np.float64], NDArray[np.int64], bool
+    ]:
+        """What a kernel needs to walk the trajectories."""
+        return self.time, self.x, self.y, self.offsets, self.geographic
+
     def rows_of(self, points: NDArray[np.integer]) -> NDArray[np.int64]:
         if isinstance(self.rows, slice):
             return points.astype(np.int64, copy=False) + self.rows.start

@@ -27,7 +27,7 @@ class Codes:
 def stretches(
     offsets: NDArray[np.int64], codes: NDArray[np.int32]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Runs of one code within each track: their offsets in points, and the tracks' in runs."""
+    """Streaks of one code within each track: their offsets in points, and the tracks' in them."""
     opens = np.ones(len(codes) + 1, bool)
     np.not_equal(codes[1:], codes[:-1], out=opens[1:-1])
     opens[offsets] = True

@@ -54,13 +54,13 @@ def screen(
     counts["marked_bad"] = complete - len(batch)
 
     found, mixed = np.zeros(len(batch), bool), None
-    if survey.doubtful and find_placeholders(*_arrays(batch), found):
+    if survey.doubtful and find_placeholders(*batch.arrays(), found):
         counts["placeholder"] = int(np.count_nonzero(found))
         batch = _without(batch, found)
         found = np.zeros(len(batch), bool)
 
     breaks, tracks = [], len(batch.tracks)
-    if timed and may_be_mixed and find_zigzags(*_arrays(batch), batch.ns_per_tick, found):
+    if timed and may_be_mixed and find_zigzags(*batch.arrays(), batch.ns_per_tick, found):
         mixed, batch = batch.only(np.flatnonzero(found)), _without(batch, found)
         breaks.append(np.flatnonzero(np.append(False, found[:-1])[~found]))
         counts |= {"mixed": len(mixed), "mixed_tracks": len(mixed.tracks)}
@@ -75,19 +75,13 @@ def screen(
     return Screened(batch, RowCounts(**counts), mixed)
 
 
-def _arrays(
-    batch: Batch,
-) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64], NDArray[np.int64], bool]:
-    return batch.time, batch.x, batch.y, batch.offsets, batch.geographic
-
-
 def _without(batch: Batch, unusable: NDArray[np.bool_]) -> Batch:
     return batch.only(np.flatnonzero(~unusable)) if unusable.any() else batch
 
 
 def _tidied(batch: Batch, timed: bool) -> tuple[Batch, dict[str, int]]:
     """The rows that have a time and a position, in order; and why the others were left out."""
-    time, x, y, offsets, geographic = _arrays(batch)
+    time, x, y, offsets, geographic = batch.arrays()
     kept, spare = scratch((2, len(batch)), np.int64)
     tidied = batch.only(kept[: tidy(time, x, y, offsets, geographic, timed, kept, spare)])
     if len(tidied) == len(batch):
@@ -101,7 +95,7 @@ def _tidied(batch: Batch, timed: bool) -> tuple[Batch, dict[str, int]]:
 
 
 def _surveyed(batch: Batch) -> _Survey:
-    return _Survey(*_survey(*_arrays(batch)))
+    return _Survey(*_survey(*batch.arrays()))
 
 
 @inline

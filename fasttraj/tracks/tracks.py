@@ -15,6 +15,7 @@ from fasttraj.errors import InputError
 from fasttraj.runtime.threads import batches, map_threads, thread_count
 from fasttraj.tables.arrays import is_stored_as, plain, require_numbers, take, to_numpy
 from fasttraj.tables.columns import find_columns
+from fasttraj.tables.coordinates import read_coordinates
 from fasttraj.tables.frames import as_frame
 from fasttraj.tables.keys import SEPARATOR, trajectory_keys
 from fasttraj.tables.times import NO_TIME, read_clock
@@ -77,9 +78,11 @@ class Tracks:
         self.threads = thread_count(threads)
         self.frame = frame = as_frame(points)
         self.columns = columns = find_columns(frame, keywords, needs_time=needs_time)
-        x, y = self.numbers(columns.x), self.numbers(columns.y)
-        self.clock = read_clock(frame, columns.time, keywords) if columns.time else None
+        axes = read_coordinates(frame, columns.x, columns.y, columns.geographic)
+        x, y = (Numbers(axis, pa.float64(), np.nan) for axis in axes)
+        self.clock = read_clock(frame, columns.time, columns.keywords()) if columns.time else None
         time = [Numbers(self.clock.ticks, pa.int64(), NO_TIME)] if self.clock else []
+        self._in_use = tuple(columns.sources(frame))
         self._grouped: Sequence[Reader] = [each.__getitem__ for each in (x, y, *time)]
         if columns.id is not None:
             self._ids = trajectory_keys(frame, columns.id_names, self.threads)
@@ -153,11 +156,6 @@ class Tracks:
     def report(self) -> None:
         """Warn of unusable rows, or raise if they show that the input was misread."""
         self.row_counts.report(self.columns)
-
-    @property
-    def _in_use(self) -> tuple[str | None, ...]:
-        columns = self.columns
-        return *columns.id_names, columns.time, columns.date, columns.x, columns.y
 
     def _load(self, first: int, last: int) -> Batch:
         """These trajectories' rows, usable or not, in the input's order."""

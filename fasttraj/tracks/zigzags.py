@@ -23,9 +23,9 @@ _LEAST_PER_RETURN, _MOST_PER_RETURN = 1.0, 4.0
 _PER_STEP, _PER_STRAY_HOP = 0.4, 6.0
 _PER_FAST_HOP = 2.0
 _BY_CHANCE = 1.0
-# Eye trackers and detectors flicker between two near places, and a plane has no unit to tell that
-# from mixing. There, a return at a time of its own must be far clearer, or go on for far longer.
-_FLICKER = 4.0
+# Eye trackers flicker between two near places, and a plane has no unit to tell that from mixing.
+# There, a return at a time of its own must be far clearer, or go on for far longer.
+_FLICKER = 2.5
 
 # On the Earth, a shorter hop is a receiver's noise and a slower one may be an animal's routine.
 SHORTEST_HOP, _SLOWEST_HOP = 0.1 * KM, 0.003 * KM
@@ -105,22 +105,22 @@ def _is_in_crowd(time: In[np.int64], i: int) -> bool:
 @inline
 def _landing(
     time: In[np.int64], x: In[np.float64], y: In[np.float64], geographic: bool, a: int, c: int
-) -> tuple[int, float, float]:
-    """The point from `a` back that `c` lands beside, their squared distance, and that by its lag.
+) -> tuple[int, float, int]:
+    """The point from `a` back that `c` lands beside, their distance, and how far back it is.
 
     The further back one looks, the likelier it is that some point is near by chance.
     """
     scale = east_scale(y[c], geographic)
-    best, nearest, weighted = a, np.inf, np.inf
+    best, nearest, best_lag = a, np.inf, 1
     for lag in range(1, _MEMORY):
         east = eastward(x[a], x[c], geographic) * scale
         squared = east * east + (y[c] - y[a]) * (y[c] - y[a])
-        if squared * lag < weighted:
-            best, nearest, weighted = a, squared, squared * lag
+        if squared * lag < nearest * best_lag:
+            best, nearest, best_lag = a, squared, lag
         a = _previous(time, a)
         if a < 0:
             break
-    return best, nearest, weighted
+    return best, math.sqrt(nearest), best_lag
 
 
 @inline
@@ -142,15 +142,18 @@ def _weigh_step(
     if length <= shortest or (geographic and not is_tied and speed <= _SLOWEST_HOP):
         return gain, length, earliest
 
-    beside, nearest, weighted = _landing(time, x, y, geographic, a, c)
-    surprise = math.log(length * length / weighted) - _BY_CHANCE
-    if surprise >= _LEAST_PER_RETURN:
-        is_fast = geographic and speed > _FAST_HOP
+    beside, apart, lag = _landing(time, x, y, geographic, a, c)
+    is_fast = geographic and speed > _FAST_HOP
+    if geographic or is_tied:
+        surprise = math.log((length / apart) ** 2 / lag) - _BY_CHANCE
+        returns = surprise >= _LEAST_PER_RETURN
+    else:  # the noise may lie along a line, where chance brings points far closer
+        surprise = max(math.log(length / apart / lag) - _FLICKER, _PER_STEP)
+        returns = length > _PLANE_HOP * apart * lag
+    if returns:
         same_spot = shortest if geographic and not (is_fast or is_tied) else 1e-9 * length
-        if not (geographic or is_tied):
-            surprise = max(surprise - _FLICKER, _PER_STEP)
         gain, earliest = min(surprise + _PER_FAST_HOP * is_fast, _MOST_PER_RETURN), beside
-        gain = gain if nearest > same_spot * same_spot else 0.0
+        gain = gain if apart > same_spot else 0.0
     if geographic and length > _IMPOSSIBLE_LENGTH and speed > _IMPOSSIBLE_SPEED:
         turns_back = rough_distance(x[a], y[a], x[c], y[c], True) < length
         gain = max(gain, _PER_FAST_HOP if turns_back else 0.0)

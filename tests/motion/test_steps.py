@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import fasttraj as ft
 from fasttraj.motion.ranks import select
-from tests.tracks import PLANAR, fixes_of, haversine, on_earth, starts, track
+from tests.tracks import PLANAR, fixes_of, haversine, on_earth, track
 
 
 @settings(max_examples=300)
@@ -25,21 +24,6 @@ def test_steps_are_close_to_the_great_circle(lon, lat, reach, seed):
     expected = [haversine(*a, *b) for a, b in itertools.pairwise(zip(lons, lats, strict=True))]
     lengths = fixes_of(on_earth(np.arange(20), lons, lats), id=None).length
     assert lengths[1:] == pytest.approx(expected, rel=2e-4, abs=1e-6)
-
-
-@given(
-    steps=st.lists(
-        st.sampled_from([0, 1, 5, 134, 136, 600, 2700, 2701, 12000, 12001, 10**6]), max_size=60
-    ),
-    max_gap=st.sampled_from(["auto", None, 5, 600]),
-)
-def test_gaps_follow_their_rule(steps, max_gap):
-    positive = sorted(step for step in steps if step) or [0]
-    automatic = max(45 * 60, 20 * positive[int(0.9 * (len(positive) - 1))])
-    limit = {"auto": automatic, None: np.inf}.get(max_gap, max_gap)
-    table = track(np.cumsum([0, *steps]), np.arange(len(steps) + 1))
-    expected = [k + 1 for k, step in enumerate(steps) if step > limit]
-    assert starts(ft.segment(table, ft.Gap(max_gap=max_gap), **PLANAR)) == expected
 
 
 @given(numbers=st.lists(st.integers(-5, 5), min_size=1, max_size=40), data=st.data())

@@ -48,7 +48,7 @@ class CBSMoT(Method):
             starts,
             is_stop,
         )
-        return Cuts(starts, {IS_STOP: is_stop} if details else {})
+        return Cuts(starts, {IS_STOP: is_stop})
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
