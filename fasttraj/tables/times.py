@@ -113,18 +113,21 @@ def find_time_unit(frame: Frame, name: str, given: Mapping[str, Any]) -> Any:
     if name == ROW_ORDER or unit not in (None, "s"):
         return unit
     column = frame.column(name)
-    if pa.types.is_timestamp(column.type):
+    if pa.types.is_timestamp(column.type) or (unit == "s" and not _is_beyond_seconds(column)):
         return unit
     first = head(column, _SAMPLE_ROWS)
     if (numbers := as_numbers(first, name)) is None:
         return unit
-    if unit == "s":  # as seconds, twelve digits would be thousands of years away
-        if not len(numbers) or not abs(floats(numbers[:1])[0]) >= 1e11:
-            return unit
-    elif find_date(frame, name, given):
+    if unit is None and find_date(frame, name, given):
         return _clock_pattern(first, as_numbers(plain(column), name))
     stamps = digits.fitting(numbers, digits.STAMPS)
     return stamps[0] if len(stamps) == 1 else unit
+
+
+def _is_beyond_seconds(column: pa.ChunkedArray) -> bool:
+    """Whether the first value has twelve digits, which as seconds are thousands of years."""
+    first = head(column, 1)
+    return len(first) > 0 and len(str(first[0].as_py()).partition(".")[0]) >= 12
 
 
 def _clock_pattern(first: pa.ChunkedArray, numbers: pa.ChunkedArray) -> str | None:
