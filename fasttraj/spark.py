@@ -1,7 +1,7 @@
 """`segment`, `summarize` and `classify` on Spark DataFrames. Needs the `spark` extra.
 
 Each is lazy. It shuffles by id, sorts each partition by id, and runs the same kernels as everywhere
-else on the Arrow batches, with one thread for each task. Nothing is collected to the driver.
+else on the Arrow batches, with one thread for each task.
 """
 
 import logging
@@ -20,9 +20,17 @@ from fasttraj.options import Duration, names
 from fasttraj.pipeline.jobs import POINTS, Classify, Job, Segment, Summarize
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
 from fasttraj.tables.arrays import is_text
-from fasttraj.tables.columns import ColumnKeywords, Columns, find_columns
+from fasttraj.tables.columns import (
+    ColumnKeywords,
+    Columns,
+    checked_keywords,
+    find_columns,
+    find_time,
+)
+from fasttraj.tables.dates import is_time_of_day
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.times import ROW_ORDER
+from fasttraj.tables.names import usual_names
+from fasttraj.tables.times import ROW_ORDER, read_clock
 from fasttraj.tracks.row_counts import RowCounts
 
 try:
@@ -36,6 +44,8 @@ except ImportError as error:
 
 log = logging.getLogger("fasttraj.spark")
 
+_SAMPLE_ROWS = 64
+
 
 def segment(
     points: DataFrame,
@@ -46,7 +56,23 @@ def segment(
     max_points: int = MAX_POINTS,
     **columns: Unpack[ColumnKeywords],
 ) -> DataFrame:
-    """Every row and column of `points`, in no order, with what `fasttraj.segment` adds."""
+    """`fasttraj.segment` for a Spark DataFrame.
+
+    Args:
+        points: A DataFrame of points, in any order.
+        method: A method, or its name.
+        output: The name of the new column.
+        details: Also add the columns that say why each segment starts.
+        max_points: The most that one trajectory may have.
+        **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
+
+    Returns:
+        Every row and column of `points`, in no order, with the new columns.
+
+    Examples:
+        >>> import fasttraj.spark  # doctest: +SKIP
+        >>> fasttraj.spark.segment(spark.read.parquet("ais"), id="mmsi")  # doctest: +SKIP
+    """
     job = Segment(_columns(points, columns), columns, 1, as_method(method), output, details)
     if output.lower() in map(str.lower, points.columns):  # Spark's names ignore case
         raise InputError(
@@ -65,7 +91,22 @@ def summarize(
     max_points: int = MAX_POINTS,
     **columns: Unpack[ColumnKeywords],
 ) -> DataFrame:
-    """A row for each segment, as from `fasttraj.summarize`."""
+    """`fasttraj.summarize` for a Spark DataFrame.
+
+    Args:
+        points: What `segment` returned.
+        segment: The column of segment numbers.
+        keep: Columns whose value at each segment's first point is wanted too.
+        max_gap: As for `fasttraj.summarize`.
+        max_points: The most that one trajectory may have.
+        **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
+
+    Returns:
+        A row for each segment, in no order.
+
+    Examples:
+        >>> fasttraj.spark.summarize(segmented, id="mmsi", keep="ship_type")  # doctest: +SKIP
+    """
     job = Summarize(_columns(points, columns), columns, 1, segment, names("keep", keep), max_gap)
     return _run(points, job, max_points)
 
@@ -77,9 +118,20 @@ def classify(
     max_points: int = MAX_POINTS,
     **columns: Unpack[ColumnKeywords],
 ) -> DataFrame:
-    """A row for each trajectory, as from `classify` of a fitted detector.
+    """A fitted detector's `classify` for a Spark DataFrame.
 
-    It needs a time column or a sequence number (as `time=`), since Spark's rows have no order.
+    Args:
+        points: A DataFrame of points. As its rows have no order, it needs a time column, or a
+            sequence number given as `time`.
+        detector: One that has been fitted.
+        max_points: The most that one trajectory may have.
+        **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
+
+    Returns:
+        A verdict on each trajectory, in no order.
+
+    Examples:
+        >>> fasttraj.spark.classify(trips, ft.load("typical.json"))  # doctest: +SKIP
     """
     if not isinstance(detector, AtypicalDetector):
         raise InputError(f"Expected a fitted AtypicalDetector, not a {type(detector).__name__}.")
@@ -111,7 +163,26 @@ def _columns(points: DataFrame, given: Mapping[str, Any]) -> Columns:
         raise InputError(
             advice("Spark's rows have no order. Name a time or a sequence number with {time}.")
         )
+    _check_split_times(points, columns, given)
     return columns
+
+
+def _check_split_times(points: DataFrame, columns: Columns, given: Mapping[str, Any]) -> None:
+    """Read a few rows if the schema cannot tell whether dates and a text clock belong together."""
+    empty = Frame(_empty(points))
+    kinds = dict(zip(empty.names, empty.table.schema.types, strict=True))
+    usual = usual_names(empty.names, "date")
+    dates = {name for name, kind in kinds.items() if pa.types.is_date(kind) or name in usual}
+    time = str(columns.time)
+    may_need_dates = time in kinds and is_text(kinds[time]) and dates - {time}
+    may_need_clock = (
+        time in usual and "time" not in given and not pa.types.is_timestamp(kinds[time])
+    )
+    if columns.date is None and (may_need_dates or may_need_clock):
+        first = Frame(points.limit(_SAMPLE_ROWS).toArrow())
+        find_time(first, checked_keywords(given))
+        if is_time_of_day(first.column(time)):
+            read_clock(first, time, columns.keywords())
 
 
 def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
@@ -147,7 +218,11 @@ def _run(points: DataFrame, job: Job, max_points: int) -> DataFrame:
     )
     if not id:
         return rows.repartition(1).mapInArrow(run_task, schema)
-    keys = [aliases[points.columns.index(name)] for name in id]
+    keys = [rows[aliases[points.columns.index(name)]] for name in id]
+    # Under a collation, Spark would take "a" and "A" for one id and leave their rows interleaved.
+    keys = [
+        k.cast("binary") if is_text(empty[n].type) else k for k, n in zip(keys, id, strict=True)
+    ]
     return rows.repartition(*keys).sortWithinPartitions(*keys).mapInArrow(run_task, schema)
 
 

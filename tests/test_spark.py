@@ -12,6 +12,7 @@ from tests.pipeline.inputs import assert_same, decoded, shuffled, untidy
 from tests.tracks import READY
 
 pytestmark = [
+    pytest.mark.skipif(sys.platform == "win32", reason="Spark needs Hadoop's winutils on Windows"),
     pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning"),
     pytest.mark.filterwarnings("ignore:PySpark does not yet fully support"),
 ]
@@ -144,6 +145,43 @@ class TestLocal:
         ]:
             with pytest.raises(ft.InputError, match=message):
                 call()
+
+    def test_ids_that_differ_only_in_case_stay_apart(self, spark, on_spark, points):
+        points = shuffled(points[:1000])
+        ids = pc.if_else(pc.equal(points["trajectory_id"], 0), "ship", "SHIP")
+        points = points.set_column(0, "trajectory_id", ids)
+        frame = spark.createDataFrame(points)
+        frame = frame.selectExpr(
+            "trajectory_id collate UTF8_LCASE trajectory_id", *frame.columns[1:]
+        )
+        same_rows(on_spark.segment(frame), ft.segment(points), "trajectory_id", "time")
+
+    def test_dates_beside_a_text_clock(self, spark, on_spark, points):
+        times = points["time"].cast(pa.timestamp("s"), safe=False)
+        points = points.set_column(1, "time", times.cast(pa.time32("s")).cast(pa.string()))
+        points = ft.segment(points.append_column("date", times.cast(pa.date32())), "gap")
+        frame = spark.createDataFrame(points)
+        same_rows(on_spark.summarize(frame), ft.summarize(points), "trajectory_id", "segment_id")
+        for call, message in [
+            (lambda: on_spark.summarize(frame.withColumnRenamed("date", "when")), "date="),
+            (lambda: on_spark.summarize(frame.withColumnRenamed("time", "hm")), "time='hm'"),
+            (lambda: on_spark.summarize(frame, time=None), "no order"),
+        ]:
+            with pytest.raises(ft.InputError, match=message):
+                call()
+
+    @pytest.mark.parametrize(("zone", "extra"), [(None, 0), ("Asia/Tokyo", 0), (None, 1)])
+    def test_spark_opens_what_we_write(self, spark, points, tmp_path, zone, extra):
+        ticks = pc.add(points["time"].cast(pa.timestamp("ns", "UTC")).cast(pa.int64()), extra)
+        ft.write(
+            points.set_column(1, "time", ticks.cast(pa.timestamp("ns", zone))), tmp_path / "a.arrow"
+        )
+        for ending in ("parquet", "geoparquet"):
+            out, summary = tmp_path / f"out.{ending}", tmp_path / f"summary.{ending}"
+            report = ft.segment_files(tmp_path / "a.arrow", out, summary=summary, details=True)
+            times = spark.read.parquet(str(out)).toArrow()["time"]
+            assert times.cast(pa.int64()).to_pylist() == pc.divide(ticks, 1000).to_pylist()
+            assert len(spark.read.parquet(str(summary)).toArrow()) == report.segments
 
     def test_too_long_a_trajectory_fails_the_task(self, spark, on_spark, points):
         from pyspark.errors import PythonException

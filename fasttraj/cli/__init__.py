@@ -33,7 +33,8 @@ examples:
   fasttraj evaluate segmented.parquet --label mode
   fasttraj classify trips.parquet -o verdicts.csv
 
-Input is Parquet, Arrow, delimited text, GPX or GeoLife: files, folders or globs.
+Input is Parquet, Arrow, delimited text, GPX, GeoLife or GIS points: files, folders or
+globs, on disk or at s3:// and gs:// addresses.
 `fasttraj COMMAND --help` lists a command's flags."""
 
 _FAILED, _MENDABLE = 1, 2

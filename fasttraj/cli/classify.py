@@ -11,7 +11,8 @@ from argparse import ArgumentParser, Namespace
 
 from fasttraj.cli import flags
 from fasttraj.cli.segment import add_limits, job_keywords, show
-from fasttraj.errors import InputError
+from fasttraj.errors import FilePath, InputError
+from fasttraj.storage.addresses import public_name
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,13 +31,13 @@ def run(args: Namespace) -> None:
 
     options = flags.detector_options(args)
     if args.model:
-        saved = load(args.model)
+        saved, model = load(args.model), FilePath(public_name(args.model))
         if not isinstance(saved, AtypicalDetector):
-            raise InputError(f"{args.model} is a method. Use it with `fasttraj segment`.")
+            raise InputError(model, " is a method. Use it with `fasttraj segment`.")
         io.check_outputs([args.out], args.model)
         detector = saved.replace(**options)
         if fixed := [name for name in options if name not in ("alpha", "rule")]:
-            raise InputError(f"{fixed[0]} is fixed in {args.model}. Set it in `fasttraj fit`.")
+            raise InputError(f"{fixed[0]} is fixed in ", model, ". Set it in `fasttraj fit`.")
     else:
         detector = AtypicalDetector(**options)
     with job_keywords(args) as keywords:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from fasttraj.errors import FilePath, InputError
+from fasttraj.io.formats.columnar import without_dictionaries
 from fasttraj.io.formats.geojson import GeoJsonWriter
 from fasttraj.io.formats.geoparquet import Shaping
 from fasttraj.io.formats.parquet import ParquetWriter
@@ -17,7 +18,6 @@ from fasttraj.io.sources import Inputs, codec_of, format_of, input_files, suffix
 from fasttraj.io.text.writing import TextWriter
 from fasttraj.storage.addresses import PathLike, is_remote, local_path, public_name
 from fasttraj.storage.atomic import atomic_path, cannot_write, check_writable, real_path
-from fasttraj.tables.arrays import plain
 from fasttraj.tables.columns import ColumnKeywords, checked_keywords
 from fasttraj.tables.frames import as_frame
 from fasttraj.tables.geometry import find_geometry
@@ -103,7 +103,26 @@ def open_writer(
     spreadsheet_safe: bool = False,
     **keywords: Unpack[ColumnKeywords],
 ) -> Iterator[Writer]:
-    """A `Writer` whose file takes the name `path` once the block has succeeded. See `write`."""
+    """`write`, a table at a time. The file appears once the block has succeeded.
+
+    Args:
+        path: As for `write`.
+        schema: Of every table to come.
+        spreadsheet_safe: As for `write`.
+        **keywords: As for `write`.
+
+    Returns:
+        A context manager for a `Writer`, whose `write` takes a table or a record batch.
+
+    Examples:
+        >>> from fasttraj.io import open_writer
+        >>> points = synthetic.tracks(2, 100)
+        >>> with open_writer("tracks.parquet", points.schema) as writer:
+        ...     for batch in points.to_batches(50):
+        ...         writer.write(batch)
+        >>> len(ft.read("tracks.parquet"))
+        200
+    """
     with (
         atomic_path(path) as draft,
         open_draft(draft, path, schema, spreadsheet_safe=spreadsheet_safe, **keywords) as writer,
@@ -124,6 +143,7 @@ def open_draft(
     name = public_name(path)
     position = checked_keywords(keywords) if wants_lines(name) else None
     format = _output_format(name)
+    dictionaries = [field.name for field in schema if pa.types.is_dictionary(field.type)]
     with ExitStack() as files:
         sink: Any = None
         shaped: Shaping | None = None
@@ -133,7 +153,7 @@ def open_draft(
             with _refusing(name):
                 table = pa.Table.from_arrays(table.columns, schema=schema)
                 if format == "arrow":
-                    table = _without_dictionaries(table)
+                    table = without_dictionaries(table, dictionaries)
                 if format != "text":  # only the first rows show what a geometry column holds
                     shaped = shaped or Shaping(table, position, recodes=format == "parquet")
                     table = shaped(table)
@@ -205,12 +225,3 @@ def _sink(
     else:
         sink = TextWriter(stream, schema, _SEPARATORS.get(suffix, ","), spreadsheet_safe)
     return files.enter_context(closing(sink))
-
-
-def _without_dictionaries(table: pa.Table) -> pa.Table:
-    """An Arrow file cannot change a dictionary between batches."""
-    for place, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type):
-            column = plain(table[place])
-            table = table.set_column(place, field.with_type(column.type), column)
-    return table

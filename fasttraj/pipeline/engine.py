@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from fasttraj.errors import InputError
+from fasttraj.io.formats.columnar import with_dictionaries, without_dictionaries
 from fasttraj.pipeline.jobs import POINTS, Answer, Job
 from fasttraj.pipeline.regroup import NotGrouped, TrajectoryTooLong, whole_trajectories
 from fasttraj.pipeline.source import PART_BYTES, PART_ROWS, Source
@@ -25,8 +26,6 @@ from fasttraj.pipeline.spill import (
     replayed,
     row_numbers,
     spill_file,
-    with_dictionaries,
-    without_dictionaries,
 )
 from fasttraj.runtime.progress import Progress
 
@@ -61,7 +60,7 @@ class Engine:
             yield job(source.whole())
             return
         limit = min(self.max_points, STREAMED_PARTS * source.part_rows)
-        # If the head shows that this will not work, the scan that has begun is not wasted.
+        # Try the head first. If it is not grouped, the spill can go on with the same scan.
         deque(whole_trajectories(source.head, id, limit), maxlen=0)
         yield from job.over(whole_trajectories(self._counted(source.parts()), id, limit))
 

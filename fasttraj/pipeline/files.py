@@ -34,11 +34,13 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Report:
-    """The columns that a job used, its unusable rows, and its trajectories with a usable one."""
+    """What a job read."""
 
     columns: Columns
     tally: RowCounts
+    """All rows, and the unusable ones by reason."""
     trajectories: int
+    """Those with a usable row."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,32 @@ def segment_files(
 ) -> SegmentReport:
     """Write to `path` what `segment` makes of files, folders or globs, in bounded memory.
 
-    `summary` names a file for what `summarize` would then give, with the columns in `keep`. Both
-    files appear whole, or neither does. Rows that are not grouped by trajectory go by way of
-    `temp_dir`, by default the folder of `path`. A trajectory may have `max_points` points.
+    The files appear only once both are whole.
+
+    Args:
+        inputs: As for `read`. The rows may be in any order.
+        path: As for `write`. It gets every row and column, in the input's order.
+        method: A method, or its name.
+        summary: A file for what `summarize` would then give. GeoJSON and GeoParquet get lines.
+        keep: Columns to carry into the summary.
+        output: The name of the new column.
+        details: Also add the columns that say why each segment starts.
+        threads: How many to use. By default, all cores.
+        max_points: The most that one trajectory may have.
+        temp_dir: For rows that are not grouped by trajectory, and for files on their way to an
+            object store. By default, the folder of `path`, or the system's if that is remote.
+        progress: Called with the rows done, and their total once that is known.
+        **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
+
+    Returns:
+        A report with the `columns` used, the `tally` of rows, and the numbers of `trajectories`
+        and `segments`.
+
+    Examples:
+        >>> ft.write(synthetic.tracks(3, 500), "points.csv")
+        >>> report = ft.segment_files("points.csv", "segmented.parquet", summary="segments.csv")
+        >>> report.trajectories, report.segments == len(ft.read("segments.csv"))
+        (3, True)
     """
     method, keep = as_method(method), names("keep", keep)
     if keep and not summary:
@@ -106,8 +131,25 @@ def classify_files(
 ) -> ClassifyReport:
     """Write to `path` a verdict on each trajectory in files, folders or globs.
 
-    A fitted detector gives what its `classify` would, in bounded memory. One that is not fitted, or
-    none, gives what `fit_classify` would, and holds a curve for each trajectory but not the points.
+    Args:
+        inputs: As for `read`. The rows may be in any order.
+        path: As for `write`. It gets a row for each trajectory.
+        detector: If it is fitted, the result is that of its `classify`, in bounded memory. If not,
+            or with none, it is that of `fit_classify`, which holds a curve for each trajectory.
+        threads: How many to use. By default, all cores.
+        max_points: The most that one trajectory may have.
+        temp_dir: As for `segment_files`.
+        progress: Called with the rows done, and their total once that is known.
+        **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
+
+    Returns:
+        A report with the `columns` used, the `tally` of rows, and the numbers of `trajectories`
+        and of `atypical` ones.
+
+    Examples:
+        >>> ft.write(synthetic.tracks(30, 100), "points.parquet")
+        >>> ft.classify_files("points.parquet", "verdicts.csv").trajectories
+        30
     """
     from fasttraj.pipeline.fitting import ready_to_classify
 

@@ -19,7 +19,7 @@ from fasttraj.pipeline.ids import Hashes, hash_ids, hash_numbers
 from fasttraj.pipeline.regroup import gathered, too_long
 from fasttraj.runtime.jit import scratch
 from fasttraj.runtime.threads import batches
-from fasttraj.tables.arrays import from_numpy, plain, to_numpy
+from fasttraj.tables.arrays import from_numpy, to_numpy
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.keys import trajectory_keys
 
@@ -107,22 +107,6 @@ def row_numbers(table: pa.Table) -> NDArray[np.int64]:
     return to_numpy(table[ROW], pa.int64(), -1)
 
 
-def without_dictionaries(table: pa.Table, names: Iterable[str]) -> pa.Table:
-    """An IPC file takes only one dictionary for a column, and the input's may keep changing."""
-    for name in set(names) & set(table.column_names):
-        position, column = table.column_names.index(name), plain(table[name])
-        table = table.set_column(position, table.field(name).with_type(column.type), column)
-    return table
-
-
-def with_dictionaries(table: pa.Table, like: pa.Schema) -> pa.Table:
-    """The reverse of `without_dictionaries`."""
-    for position, field in enumerate(like):
-        if pa.types.is_dictionary(field.type) or field.type == pa.string_view():
-            table = table.set_column(position, field, table[position].cast(field.type))
-    return table
-
-
 def partitioned(
     tables: Iterable[pa.Table],
     id: tuple[str, ...],
@@ -156,7 +140,7 @@ def _hashes(table: pa.Table, id: tuple[str, ...]) -> Hashes:
     if not id:
         return np.zeros(len(table), np.uint64)
     hashes, has_id = hash_ids(trajectory_keys(Frame(table), id), id[0])
-    # Rows without an id are spread evenly. Inverted, row 7 does not pass for trajectory 7.
+    # Rows without an id go by their number, inverted so that row 7 differs from trajectory 7.
     return hashes if has_id.all() else np.where(has_id, hashes, ~hash_numbers(row_numbers(table)))
 
 
@@ -177,9 +161,8 @@ def add_by_row(slot_file: SlotFile, table: pa.Table, rows: NDArray[np.int64], to
 
 def in_row_order(slot_file: SlotFile, rows: int, size: int) -> Iterator[pa.Table]:
     """What `add_by_row` added. Results under one row keep their order."""
-    rows_in_size = (
-        size * int(slot_file.sizes.sum()) // max(1, slot_file.nbytes)
-    )  # lines make wide rows
+    # A row that holds a segment's line can be very wide.
+    rows_in_size = size * int(slot_file.sizes.sum()) // max(1, slot_file.nbytes)
     for span in slot_file.spans(max(1, min(rows, rows_in_size))):
         table = pa.Table.from_batches(slot_file.read(*span))
         yield table.drop_columns(ROW).take(from_numpy(_order(row_numbers(table))))

@@ -12,7 +12,7 @@ from fasttraj.methods.base import Method
 from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.pipeline.jobs import Segment
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
-from fasttraj.tables.columns import ColumnKeywords, find_columns
+from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_columns, find_time
 from fasttraj.tables.frames import Frame
 from fasttraj.tracks.row_counts import RowCounts
 
@@ -32,6 +32,23 @@ def segment_batches(
     Rows come out in their order, each trajectory as soon as the next has begun. Reading raises
     `InputError` if a trajectory comes back after it has ended, or has over `max_points` points.
     Unusable rows are reported once, at the end.
+
+    Args:
+        batches: A `RecordBatchReader`, another Arrow stream, or an iterable of batches or tables.
+        method: A method, or its name.
+        output: The name of the new column.
+        details: Also add the columns that say why each segment starts.
+        threads: How many to use. By default, all cores.
+        max_points: The most that one trajectory may have.
+        **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
+
+    Returns:
+        A lazy `RecordBatchReader` of every row and column, with what `segment` adds.
+
+    Examples:
+        >>> batches = synthetic.tracks(3, 500).to_batches(200)
+        >>> sum(len(batch) for batch in ft.segment_batches(batches))
+        1500
     """
     max_points = check_max_points("max_points", max_points)
     schema, tables = _opened(batches)
@@ -39,9 +56,16 @@ def segment_batches(
     found = find_columns(Frame(empty), columns, values_seen=False)
     job = Segment(found, columns, threads, as_method(method), output, details)
 
+    def checked() -> Iterator[pa.Table]:
+        """The first rows show what the schema cannot, such as a clock beside the dates."""
+        for first in filter(len, tables):
+            find_time(Frame(first), checked_keywords(columns))
+            yield first
+            yield from tables
+
     def segmented() -> Iterator[pa.RecordBatch]:
         row_counts = RowCounts()
-        for answer in job.over(whole_trajectories(tables, found.id_names, max_points)):
+        for answer in job.over(whole_trajectories(checked(), found.id_names, max_points)):
             row_counts += answer.row_counts
             yield from answer.table.to_batches()
         row_counts.report(found)

@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 import uuid
 
 import duckdb
@@ -54,6 +55,7 @@ def test_a_failure_leaves_the_old_file(points, tmp_path, name):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 def test_outputs_are_checked_before_any_work(saved, tmp_path):
     source = saved("x,y\n1,2\n", "in/a.csv")
     (tmp_path / "link.csv").symlink_to(source)

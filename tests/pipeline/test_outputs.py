@@ -161,3 +161,18 @@ def test_a_missing_bucket_is_refused_before_any_work(source, bucket):  # noqa: F
     with pytest.raises(ft.InputError, match="no bucket"):
         ft.segment_files(source, f"{bucket}/out.csv", summary=f"{bucket}-not/sum.csv")
     assert objects(bucket) == {}
+
+
+@pytest.mark.parametrize("srid", [32632, 3395])
+def test_parts_keep_to_the_system_that_the_first_points_name(srid, tmp_path, small_parts, spills):
+    points = shuffled(untidy()).drop_columns(["lon", "lat"])
+    texts = [f"SRID={srid};POINT ({5e5 + row} 6e6)" for row in points["row"].to_pylist()]
+    pq.write_table(points.append_column("geom", [texts]), path := tmp_path / "in.parquet")
+    ft.segment_files(path, tmp_path / "out.geoparquet", "gap", summary=tmp_path / "sum.parquet")
+    assert spills
+    expected = ft.summarize(ft.segment(pq.read_table(path), "gap"))
+    assert_same(pq.read_table(tmp_path / "sum.parquet"), expected)
+    texts[-1:] = ["SRID=4326;POINT (9 54)"]
+    pq.write_table(points.append_column("geom", [texts]), path)
+    with pytest.raises(ft.InputError, match="mixes reference systems"):
+        ft.segment_files(path, tmp_path / "out.parquet", "gap")

@@ -150,3 +150,10 @@ def test_rows_without_an_id_column_must_look_like_one_trajectory(points):
         ft.segment_batches(mixed.to_reader(100)).read_all()
     stream = ft.segment_batches(mixed.to_reader(100), id=None)
     assert_same(stream.read_all(), ft.segment(mixed, id=None))
+
+
+def test_a_clock_beside_the_dates_is_asked_about():
+    rows = {"id": [1, 1], "date": ["2024-03-01"] * 2, "hm": ["12:00", "12:01"]}
+    stream = ft.segment_batches(pa.table(rows | {"lon": [8.0, 8.1], "lat": [47.0, 47.0]}))
+    with pytest.raises(ft.InputError, match="time='hm'"):
+        stream.read_all()

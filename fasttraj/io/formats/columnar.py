@@ -1,6 +1,6 @@
-"""Reading Parquet and Arrow IPC files."""
+"""Reading Parquet and Arrow IPC files, and making tables fit to write as IPC."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from fasttraj.io.formats import parquet
 from fasttraj.io.parts import Part
 from fasttraj.io.sources import File, random_access
+from fasttraj.tables.arrays import plain
 
 BATCH_ROWS = 1 << 18
 ARROW_FILE_MAGIC = b"ARROW1"
@@ -60,3 +61,19 @@ def arrow_part(file: File) -> Part:
 
     with _arrow_batches(file) as (schema, _):
         return Part(file, _checked(schema), tables)
+
+
+def without_dictionaries(table: pa.Table, names: Iterable[str]) -> pa.Table:
+    """An IPC file takes only one dictionary for a column, and the input's may keep changing."""
+    for name in set(names) & set(table.column_names):
+        position, column = table.column_names.index(name), plain(table[name])
+        table = table.set_column(position, table.field(name).with_type(column.type), column)
+    return table
+
+
+def with_dictionaries(table: pa.Table, like: pa.Schema) -> pa.Table:
+    """The reverse of `without_dictionaries`."""
+    for position, field in enumerate(like):
+        if pa.types.is_dictionary(field.type) or field.type == pa.string_view():
+            table = table.set_column(position, field, table[position].cast(field.type))
+    return table
