@@ -11,6 +11,7 @@ from typing import Any, Literal, Unpack
 
 import pyarrow as pa
 
+from fasttraj.api.aggregates import Aggregate
 from fasttraj.api.segmentation import SEGMENT_ID
 from fasttraj.atypical import AtypicalDetector
 from fasttraj.errors import InputError, advice
@@ -87,6 +88,7 @@ def summarize(
     *,
     segment: str = SEGMENT_ID,
     keep: str | Sequence[str] = (),
+    aggregate: Aggregate | None = None,
     max_gap: Duration | Literal["auto"] | None = "auto",
     max_points: int = MAX_POINTS,
     **columns: Unpack[ColumnKeywords],
@@ -97,6 +99,7 @@ def summarize(
         points: What `segment` returned.
         segment: The column of segment numbers.
         keep: Columns whose value at each segment's first point is wanted too.
+        aggregate: Statistics of your own columns, as for `fasttraj.summarize`.
         max_gap: As for `fasttraj.summarize`.
         max_points: The most that one trajectory may have.
         **columns: Which columns to read, such as `id` and `time`. Usual names are recognised.
@@ -107,7 +110,8 @@ def summarize(
     Examples:
         >>> fasttraj.spark.summarize(segmented, id="mmsi", keep="ship_type")  # doctest: +SKIP
     """
-    job = Summarize(_columns(points, columns), columns, 1, segment, names("keep", keep), max_gap)
+    found, keep = _columns(points, columns), names("keep", keep)
+    job = Summarize(found, columns, 1, segment, keep, aggregate, max_gap)
     return _run(points, job, max_points)
 
 

@@ -78,6 +78,7 @@ class TestLocal:
     def test_summarize(self, spark, on_spark):
         segmented = decoded(ft.segment(shuffled(untidy()), output="leg", details=True))
         keywords = {"segment": "leg", "keep": "label", "max_gap": "1h"}
+        keywords["aggregate"] = {"row": ["mean", "last"], "true_segment": "count_distinct"}
         summary = on_spark.summarize(spark.createDataFrame(segmented), **keywords)
         same_rows(summary, ft.summarize(segmented, **keywords), "trajectory_id", "leg")
 

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fasttraj.cli import console, flags
-from fasttraj.errors import UnusableRowsWarning
+from fasttraj.errors import InputError, UnusableRowsWarning, advice
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +24,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--summary", metavar="FILE", help="also write a row for each segment")
     parser.add_argument(
         "--keep", action="append", default=[], metavar="COLUMN", help="carry it into the summary"
+    )
+    parser.add_argument(
+        "--aggregate",
+        action="append",
+        default=[],
+        metavar="COLUMN:FUNCTION",
+        help="add it to the summary: min, max, sum, mean, median, std, count, count_distinct, "
+        "first or last",
     )
     parser.add_argument("--details", action="store_true", help="add why each segment starts")
     parser.add_argument(
@@ -47,11 +55,24 @@ def run(args: Namespace) -> None:
             method,
             summary=args.summary,
             keep=args.keep,
+            aggregate=_aggregates(args.aggregate),
             output=args.output_column,
             details=args.details,
             **keywords,
         )
     show(args, report, f"Segments: {report.segments:,}", segments=report.segments)
+
+
+def _aggregates(pairs: list[str]) -> dict[str, list[str]]:
+    functions: dict[str, list[str]] = {}
+    for pair in pairs:
+        column, _, function = pair.rpartition(":")
+        if not column:
+            raise InputError(
+                advice("{aggregate} takes COLUMN:FUNCTION, such as depth:max"), f", not {pair!r}."
+            )
+        functions.setdefault(column, []).append(function)
+    return functions
 
 
 def add_limits(parser: ArgumentParser) -> None:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 import pyarrow as pa
 
 from fasttraj import io
+from fasttraj.api.aggregates import Aggregate
 from fasttraj.api.segmentation import SEGMENT_ID
-from fasttraj.errors import FilePath, InputError, advice
+from fasttraj.errors import FilePath, InputError, Keyword, advice
 from fasttraj.io.writing import Writer, open_draft
 from fasttraj.methods.base import Method
 from fasttraj.methods.registry import DEFAULT, as_method
@@ -60,6 +61,7 @@ def segment_files(
     *,
     summary: PathLike | None = None,
     keep: str | Sequence[str] = (),
+    aggregate: Aggregate | None = None,
     output: str = SEGMENT_ID,
     details: bool = False,
     threads: int | None = None,
@@ -78,6 +80,7 @@ def segment_files(
         method: A method, or its name.
         summary: A file for what `summarize` would then give. GeoJSON and GeoParquet get lines.
         keep: Columns to carry into the summary.
+        aggregate: Statistics of your own columns for the summary, as for `summarize`.
         output: The name of the new column.
         details: Also add the columns that say why each segment starts.
         threads: How many to use. By default, all cores.
@@ -98,9 +101,10 @@ def segment_files(
         (3, True)
     """
     method, keep = as_method(method), names("keep", keep)
-    if keep and not summary:
+    if (keep or aggregate) and not summary:
         raise InputError(
-            advice("{keep} names columns for the summary. Name a file for it with {summary}.")
+            Keyword("keep" if keep else "aggregate"),
+            advice(" names columns for the summary. Name a file for it with {summary}."),
         )
     io.check_outputs([path, summary], inputs)
     settings = _settings(path, temp_dir, max_points, progress)
@@ -110,7 +114,7 @@ def segment_files(
         job = Segment(*arguments)
         if summary:
             lines = io.segment_lines if io.wants_lines(summary) else None
-            job = SegmentAndSummarize(*arguments, keep, lines)
+            job = SegmentAndSummarize(*arguments, keep, aggregate, lines)
         paths = {POINTS: path, "summary": summary} if summary else {POINTS: path}
         row_counts, counts = _write(Engine(source, *settings), job, paths)
         return SegmentReport(source.columns, row_counts, **counts)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fasttraj.api.aggregates import Aggregate
 from fasttraj.api.segmentation import segment_columns, segment_inputs
 from fasttraj.api.summary import summary_inputs, summary_table
 from fasttraj.errors import InputError
@@ -137,16 +138,17 @@ class Segment(Job):
 @dataclass(frozen=True)
 class SegmentAndSummarize(Segment):
     keep: tuple[str, ...]
+    aggregate: Aggregate | None
     lines: Callable[..., pa.Table] | None
     """Adds each segment's line to the summary."""
 
     def extra_columns(self) -> tuple[str, ...]:
-        return *super().extra_columns(), *summary_inputs(self.output, self.keep)
+        return *super().extra_columns(), *summary_inputs(self.output, self.keep, self.aggregate)
 
     def tables(self, tracks: Tracks, points: pa.Table) -> dict[str, pa.Table]:
         tracks = copy.copy(tracks)  # the rows are grouped, and their times parsed, only once
         tracks.frame = Frame(points)
-        rows = summary_table(tracks, segment=self.output, keep=self.keep)
+        rows = summary_table(tracks, segment=self.output, keep=self.keep, aggregate=self.aggregate)
         if self.lines:
             rows = self.lines(points, rows, segment=self.output, **self.keywords)
         return {POINTS: points, "summary": rows}
@@ -156,14 +158,21 @@ class SegmentAndSummarize(Segment):
 class Summarize(Job):
     segment: str
     keep: tuple[str, ...]
+    aggregate: Aggregate | None
     max_gap: Any
 
     def extra_columns(self) -> tuple[str, ...]:
-        return summary_inputs(self.segment, self.keep)
+        return summary_inputs(self.segment, self.keep, self.aggregate)
 
     def __call__(self, part: pa.Table) -> Answer:
         tracks = Tracks(part, self.keywords, self.threads)
-        rows = summary_table(tracks, segment=self.segment, keep=self.keep, max_gap=self.max_gap)
+        rows = summary_table(
+            tracks,
+            segment=self.segment,
+            keep=self.keep,
+            aggregate=self.aggregate,
+            max_gap=self.max_gap,
+        )
         return Answer({"summary": rows}, tracks)
 
 

@@ -1,5 +1,6 @@
 """Where a job's tables go: any number of them, on disk or in an object store."""
 
+import json
 import os
 import signal
 import subprocess
@@ -176,3 +177,21 @@ def test_parts_keep_to_the_system_that_the_first_points_name(srid, tmp_path, sma
     pq.write_table(points.append_column("geom", [texts]), path)
     with pytest.raises(ft.InputError, match="mixes reference systems"):
         ft.segment_files(path, tmp_path / "out.parquet", "gap")
+
+
+def test_the_spill_keeps_markers_hemispheres_and_aggregates(tmp_path, small_parts, spills, capsys):
+    points = shuffled(untidy()).to_pandas()
+    points["ns"] = points["lat"].lt(0).map({True: "S", False: "N"})
+    points = points.assign(lat=points["lat"].abs(), visible=points["row"] % 9 > 0)
+    ft.write(points, path := tmp_path / "in.csv")
+    command = ["segment", str(path), "-o", str(tmp_path / "out.csv"), "--json"]
+    flags = ["--aggregate", "row:mean", "--aggregate", "row:max"]
+    assert main([*command, *flags, "--summary", str(tmp_path / "sum.parquet")]) == 0
+    assert spills
+    assert json.loads(capsys.readouterr().out)["unusable"]["marked_bad"] > 0
+    expected = ft.summarize(ft.segment(ft.read(path)), aggregate={"row": ["mean", "max"]})
+    assert min(expected["start_lat"].to_pylist()) < 0
+    assert_same(pq.read_table(tmp_path / "sum.parquet"), expected)
+    for wrong, message in [(flags, "with --summary"), (["--aggregate", "row"], "COLUMN:FUNCTION")]:
+        assert main([*command, *wrong]) == 2
+        assert message in capsys.readouterr().err
