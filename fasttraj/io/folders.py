@@ -50,7 +50,7 @@ def _tree(folder: Any, seen: set[str]) -> Iterator[tuple[Any, list[Any]]]:
                 yield from _tree(entry, seen)
 
 
-def search(folder: Any, is_data: Callable[[Any], bool]) -> tuple[list[Any], list[Any]]:
+def search(folder: Any, is_data: Callable[[Any], object]) -> tuple[list[Any], list[Any]]:
     """The data files at any depth, and what else there is."""
     files, others = [], []
     refuse_table_formats([folder])

@@ -15,6 +15,7 @@ from fasttraj.errors import FilePath, InputError, InputWarning, joined
 from fasttraj.io.folders import refuse_table_formats
 from fasttraj.io.formats.columnar import ARROW_FILE_MAGIC, arrow_part, parquet_part
 from fasttraj.io.formats.geolife import geolife_parts
+from fasttraj.io.formats.gis import gis_part
 from fasttraj.io.formats.gpx import gpx_part
 from fasttraj.io.parts import Part, aligned_names, conformed, shared_schema
 from fasttraj.io.sources import (
@@ -39,14 +40,15 @@ from fasttraj.tables.names import ROLES, id_names, usual_names
 from fasttraj.tables.times import read_clock
 
 _MOST_NAMES_SHOWN = 10
+_JSON_SAMPLE_BYTES = 1 << 12
 _SCAN_KEEP_BYTES = 1 << 24
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow"}
-_OTHER_FORMATS = re.compile(r"\.(xls[xm]?|ods|(geo|nd)?jsonl?|shp|gpkg|km[lz]|fit|tcx|xml|tar|zip)")
+_OTHER_FORMATS = re.compile(r"\.(xls[xm]?|ods|(nd)?jsonl?|fit|tcx|xml|tar|zip)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(inputs: Inputs, **keywords: Unpack[ColumnKeywords]) -> pa.Table:
-    """Read files, folders or globs of Parquet, Arrow, delimited text, GPX or GeoLife as one table.
+    """Read files, folders or globs of Parquet, Arrow, text, GPX, GeoLife or GIS as one table.
 
     Args:
         inputs: One or several. Each is a local name or an s3://, gs:// or file:// address.
@@ -156,7 +158,10 @@ def _open(
 
 
 def _tell_of(others: list[File], empty: list[File], files: Mapping[str, File]) -> None:
-    for passed_over, why in ((others, "for their names"), (empty, "as they hold no points")):
+    for passed_over, why in (
+        (others, "for their names or formats"),
+        (empty, "as they hold no points"),
+    ):
         if passed_over:
             shown = joined(", ", map(FilePath, passed_over[:_MOST_NAMES_SHOWN]))
             more = len(passed_over) - _MOST_NAMES_SHOWN
@@ -211,6 +216,10 @@ def _beside_tables(
 
 def _format(file: File) -> str:
     format = format_of(file)
+    if suffix_of(file) == ".json":
+        with opened(file) as stream:
+            if b'"FeatureCollection"' in stream.read(_JSON_SAMPLE_BYTES):
+                return "gis"
     if _OTHER_FORMATS.fullmatch(suffix_of(file)):
         raise InputError(
             f"{suffix_of(file)} files cannot be read here. Save it as Parquet, CSV or GPX."
@@ -241,6 +250,8 @@ def _parts(files: Mapping[str, File], given: Mapping[str, Any], plan: _Plan) -> 
                         parts[name] = arrow_part(file)
                     case "gpx":
                         parts[name] = gpx_part(file, name, encoding)
+                    case "gis":
+                        parts[name] = gis_part(file, encoding)
                     case "geolife":
                         geolife[name] = file
                     case _:

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,10 +31,11 @@ FORMATS = {
         "gpx": ".gpx",
         "geolife": ".plt",
         "zip": ".zip",
-        "geojson": ".geojson",
+        "gis": ".geojson .geojsonl .geojsons .gpkg .fgb .shp .kml .kmz",
     }.items()
     for suffix in suffixes.split()
 }
+_SHAPEFILE_PART = re.compile(r"(?i)\.(shx|dbf|prj|cpg|qix|qmd|sbn|sbx|shp\.xml)$")
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
@@ -64,8 +66,18 @@ def is_text_file(path: PathLike) -> bool:
     return format_of(path) == "text"
 
 
-def _is_data(file: File) -> bool:
-    return format_of(file) not in (None, "geojson")
+def _search(folder: Any) -> tuple[list[Any], list[Any]]:
+    """A folder's data files, and the others. Beside tables, GIS files tend to be the map."""
+    files, others = search(folder, format_of)
+    maps = [file for file in files if format_of(file) == "gis"]
+    if len(maps) < len(files):
+        files, others = [file for file in files if format_of(file) != "gis"], maps + others
+    return files, _without_shapefile_parts(others, maps)
+
+
+def _without_shapefile_parts(files: list[Any], beside: list[Any]) -> list[Any]:
+    shapefiles = {str(file)[: -len(".shp")] for file in beside if suffix_of(file) == ".shp"}
+    return [file for file in files if _SHAPEFILE_PART.sub("", str(file)) not in shapefiles]
 
 
 class Listing(NamedTuple):
@@ -98,7 +110,7 @@ def _listing(inputs: Inputs) -> Listing:
             refuse_table_formats(path.parent for path in paths)
         for path in paths:
             if path.is_dir():
-                files, others = search(path, _is_data)
+                files, others = _search(path)
                 passed_over += others
             elif path.is_file():
                 files = [path]
@@ -111,10 +123,11 @@ def _listing(inputs: Inputs) -> Listing:
                 found.setdefault(identity(file), file)
     if not found:
         raise _holds_no_data(name) if folders else InputError("Give at least one file or folder.")
+    files = _without_shapefile_parts(list(found.values()), list(found.values()))
     # Inputs on two drives, or in two buckets, share no folder at all.
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
     return Listing(
-        {"/".join(_steps(file)[depth:]): file for file in found.values()},
+        {"/".join(_steps(file)[depth:]): file for file in files},
         [file for file in passed_over if identity(file) not in found],
     )
 
@@ -127,7 +140,7 @@ def _steps(path: Any) -> tuple[str, ...]:
 def _holds_no_data(folder: Any) -> InputError:
     return InputError(
         FilePath(public_name(str(folder))),
-        " holds no Parquet, Arrow, delimited text, GPX or GeoLife files.",
+        " holds no Parquet, Arrow, delimited text, GPX, GeoLife or GIS files.",
     )
 
 
@@ -147,7 +160,7 @@ def list_files(inputs: Inputs) -> Listing:
         with blaming(file):
             archive = zipfile.ZipFile(file if isinstance(file, Path) else random_access(file))
             archive.filename = str(file)
-            members, others = search(zipfile.Path(archive), _is_data)
+            members, others = _search(zipfile.Path(archive))
         if not members and len(outer) == 1:
             raise _holds_no_data(file)
         files |= {f"{name}/{member.at}": member for member in members}

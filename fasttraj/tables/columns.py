@@ -182,10 +182,11 @@ def _same_as_next(column: pa.ChunkedArray, rows: NDArray[np.intp]) -> NDArray[np
 
 
 def _missing(frame: Frame, what: str, mend: list[Part]) -> InputError:
-    if frame.names and all(name.isdigit() for name in frame.names):
+    own = [name for name in frame.names if name != "trajectory_id"]  # `read` may have added it
+    if own and all(name.isdigit() for name in own):
         return InputError(
             f"Found no {what}, as there is no header: the columns go by their numbers, "
-            f"{frame.names[0]} to {frame.names[-1]}. ",
+            f"{own[0]} to {own[-1]}. ",
             advice("Give those to {id}, {time}, and either {lon} and {lat} or {x} and {y}."),
         )
     names = ", ".join(frame.names)[:1000]

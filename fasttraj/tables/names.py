@@ -22,9 +22,9 @@ _TIERS = {
     "id": (
         "traj(ectory)?id|trajectory",
         f"({_OBJECTS}|person|ped|pedestrian|agent)id|tid|uid|mmsi|ssvid|icao24"
-        "|individuallocalidentifier",
+        "|individuallocalidentifier|indident",
         "id",
-        "taglocalidentifier|tagid",
+        "taglocalidentifier|tagid(ent)?",
         f"({_RARER_OBJECTS})id",
         _DEVICES,
     ),

@@ -273,3 +273,8 @@ def test_only_a_row_has_a_limit(saved, small_blocks, monkeypatch, newline):
     assert len(ft.read(saved(text))) == 200
     with pytest.raises(ft.InputError, match=r"row that starts '8,x.*is over"):
         ft.read(saved(text + "8," + "x" * 2000))
+
+
+def test_a_semicolon_within_every_row_is_no_separator(saved):
+    path = saved("time,geom\n" + "2024-01-01T00:00:00,SRID=4326;POINT (9 60)\n" * 2)
+    assert ft.read(path).column_names == ["time", "geom"]

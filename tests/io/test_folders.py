@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import sys
 import warnings
 import zipfile
 from pathlib import PureWindowsPath
@@ -31,7 +32,8 @@ def test_only_notes_and_bookkeeping_are_left_without_a_word(saved, tmp_path):
         saved("x", name)
     with warnings.catch_warnings(action="error"):
         assert len(ft.read(tmp_path)) == 15
-    others = [saved(TRACK, name) for name in ("_old.csv", "more.xlsx")]
+    others = [saved(TRACK, name) for name in ("area.shp", "_old.csv", "more.xlsx")]
+    saved("x", "area.dbf")
     with pytest.warns(InputWarning, match="passed over for their names") as told:
         assert len(ft.read(tmp_path)) == 15
     assert told[0].message.paths == list(map(str, others))
@@ -93,6 +95,7 @@ def test_tables_with_a_log_are_refused(saved, tmp_path, points, kind, log, folde
         assert len(ft.read(files)) == 2 * len(points)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 @pytest.mark.parametrize("name", ["", "**/*.csv"])
 def test_links_that_lead_back_are_followed_once(saved, tmp_path, name):
     file = saved(TRACK, "d/z/a.csv")

@@ -110,7 +110,9 @@ def _guess(
     start = "".join(lines[ends[first] :][:2])
     padded = separator == " " or start.count(separator + " ") >= max(1, start.count(separator) / 2)
     layout = Layout(separator, _names(header or [""] * width), header, ends[first], padded)
-    return (fits, known, width > 1 and count >= 0.9 * len(widths), width > 1), layout
+    is_even = width > 1 and count >= 0.9 * len(widths)
+    # A separator that leaves the header whole is part of the values, as in SRID=4326;POINT(9 60).
+    return (fits, known, is_even, width > 1, len(header) != 1), layout
 
 
 def _with_unnamed(header: Row, rows: list[Row]) -> Row:
