@@ -1,20 +1,23 @@
 import json
-from pathlib import Path
+from itertools import pairwise
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import fasttraj as ft
 from fasttraj import synthetic
 from fasttraj.cli import main
-from fasttraj.methods.behaviours import sample
-from fasttraj.methods.behaviours.model import Mixtures
-from fasttraj.signals.channels import Channels
-from tests.tracks import PLANAR, at_speeds, starts, values, wanders
+from fasttraj.methods.behaviours import context, sample
+from fasttraj.methods.behaviours.network import Network
+from fasttraj.methods.behaviours.observations import observe
+from fasttraj.tracks.tracks import Tracks
+from tests.tracks import PLANAR, at_speeds, fixes_of, starts, track, values, wanders
 
 NAMES = ["rest", "walk", "drive"]
 
@@ -22,6 +25,23 @@ NAMES = ["rest", "walk", "drive"]
 @pytest.fixture(scope="module")
 def training():
     return synthetic.tracks(20, 800, seed=5)
+
+
+@pytest.fixture(scope="module", params=[{"n": 3}, {"label": "label"}], ids=["markov", "network"])
+def modes(request, training):
+    return ft.Behaviours.fit(training, **request.param).named(NAMES)
+
+
+def accuracy(table, behaviours):
+    return ft.evaluate(ft.segment(table, behaviours), label="label").accuracy
+
+
+def circling(seed, turns, points=100):
+    """One speed throughout, and spells of each of these turns in radians a step."""
+    rng = np.random.default_rng(seed)
+    turn = np.tile(np.repeat(turns, points), 4)
+    path = np.exp(1j * (turn + rng.normal(0, 0.1, len(turn))).cumsum()).cumsum() + 1000
+    return track(np.arange(len(turn)), path.real, path.imag, id=seed, label=turn.astype(str))
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +53,7 @@ def at_sea():
 def test_behaviours_are_ordered_by_speed_and_mean_the_same_on_new_tracks(training, points):
     behaviours = ft.Behaviours.fit(training, n=3)
     found = ft.segment(points, behaviours)
-    assert (
-        np.mean(
-            [
-                b == NAMES.index(n)
-                for b, n in zip(values(found, "behaviour"), values(found, "label"), strict=True)
-            ]
-        )
-        > 0.97
-    )
+    assert accuracy(points, behaviours.named(NAMES)) > 0.97
     assert values(behaviours.describe(), "speed_mps") == pytest.approx(
         [0.1, 1.4, 11], rel=0.15, abs=0.1
     )
@@ -58,6 +70,140 @@ def test_labels_name_the_behaviours(training, points, rename, tmp_path):
     )
     found = ft.segment(points.to_pandas(), ft.load(tmp_path / "m.json"))
     assert (found.behaviour.astype(object) == found.label.map(rename)).mean() > 0.97
+
+
+def test_each_row_has_probabilities(modes, points):
+    found = ft.segment(points, modes, details=True).to_pandas()
+    each = found[[f"probability_{name}" for name in NAMES]].to_numpy()
+    np.testing.assert_allclose(each.sum(axis=1), 1, atol=1e-5)
+    assert (found.probability == each[found.index, found.behaviour.cat.codes]).all()
+    at_cut = found.segment_id.diff().gt(0) & (found.cut_reason == "change")
+    assert found.probability[~at_cut].mean() > max(0.97, found.probability[at_cut].mean())
+    lone = ft.segment(points[:1], modes, details=True)
+    assert values(lone, "probability") == values(lone, "probability_rest") == [None]
+
+
+def test_probabilities_are_honest_about_labels_that_motion_cannot_tell(training):
+    def coin_tossed(table):
+        """Half of the walks are called strolls."""
+        frame = table.to_pandas()
+        toss = np.random.default_rng(0).random((60, 30))[frame.trajectory_id, frame.true_segment]
+        return frame.assign(
+            label=frame.label.mask((frame.label == "walk") & (toss < 0.5), "stroll")
+        )
+
+    behaviours = ft.Behaviours.fit(coin_tossed(synthetic.tracks(60, 800)), label="label")
+    found = ft.segment(coin_tossed(synthetic.tracks(60, 800, seed=9)), behaviours, details=True)
+    right = ft.evaluate(found, label="label").accuracy
+    assert right < 0.9
+    assert found.probability.mean() == pytest.approx(right, abs=0.05)
+    notes = {row["behaviour"]: row["note"] for row in behaviours.describe().to_pylist()}
+    assert "hard to tell from" in notes["walk"] + notes["stroll"]
+    assert notes["drive"] == ""
+
+
+@pytest.mark.parametrize("keywords", [{"n": 3, "scale": "10min"}, {"label": "label"}])
+def test_transitions_and_spells_are_learnt(keywords):
+    spells = [(120, 0), (60, 1.4), (30, 11)] * 30  # always in this order
+    labels = np.repeat(NAMES * 30, [count for count, _ in spells])
+    behaviours = ft.Behaviours.fit(at_speeds(*spells, label=labels), **keywords).named(NAMES)
+    assert values(behaviours.describe(), "mean_spell_s") == pytest.approx(
+        [1200, 600, 300], rel=0.15
+    )
+    rest, walk, drive = behaviours.transitions("1s").to_pylist()
+    assert rest["to_walk"] == pytest.approx(1 / 1200, rel=0.15)
+    assert (walk["to_drive"], drive["to_rest"]) > (10 * walk["to_rest"], 10 * drive["to_walk"])
+    for row in behaviours.transitions("30d").drop_columns("behaviour").to_pylist():
+        assert list(row.values()) == pytest.approx([4 / 7, 2 / 7, 1 / 7], abs=0.05)
+
+
+def test_the_description_adds_up_to_the_tracks_and_their_gaps(modes, training):
+    summary, description = ft.summarize(ft.segment(training, ft.Gap())), modes.describe()
+    assert sum(values(description, "time_s")) == pytest.approx(sum(values(summary, "duration_s")))
+    assert sum(values(description, "gap_s")) == pytest.approx(sum(values(summary, "gap_s")))
+    assert sum(values(description, "gap_s")) > 3600
+    assert values(description, "note") == ["only position noise", "", ""]
+
+
+def test_the_table_of_counts_shows_the_true_one(training):
+    rows = ft.Behaviours.compare_n(training, n=[1, 2, 3, 4], scale="10min").to_pylist()
+    gains = -np.diff([row["bic"] for row in rows])
+    assert min(gains[:2]) > 3 * gains[2]
+    assert rows[2]["log_likelihood"] == ft.Behaviours.fit(training, 3, scale=600).log_likelihood
+    still = ft.Behaviours.compare_n(at_speeds((300, 2), noise=0), n=[1, 3]).to_pylist()
+    assert (still[0]["mean_probability"], still[1]["bic"]) == (1, None)
+
+
+def test_one_behaviour_split_in_two_is_noted():
+    notes = ft.Behaviours.fit(circling(0, [0.0], 1000), n=2).describe()["note"].to_pylist()
+    assert any("hard to tell from" in note for note in notes)
+
+
+@pytest.mark.parametrize("keywords", [{"n": 2, "scale": 100}, {"label": "label"}])
+@pytest.mark.parametrize("turns", [(-0.15, 0.15), (0.0, 0.3)])
+def test_turning_alone_tells_behaviours_apart(turns, keywords):
+    assert accuracy(circling(1, turns), ft.Behaviours.fit(circling(0, turns), **keywords)) > 0.95
+
+
+def test_the_scale_comes_from_the_labels_or_is_given():
+    for step in (0.002, 3600):
+        spells = [(50, 1), (50, 6)] * 6
+        table = at_speeds(*spells, step=step, noise=step / 9, label=np.arange(600) // 50 % 2)
+        assert ft.Behaviours.fit(table, label="label").scale_s == pytest.approx(50 * step)
+        behaviours = ft.Behaviours.fit(table, n=2, scale=50 * step)
+        assert behaviours.scale_s == 50 * step
+        assert starts(ft.segment(table, behaviours)) == list(range(50, 600, 50))
+    with pytest.raises(ft.InputError, match="Fit them again"):
+        ft.segment(table, behaviours.replace(scale="1s"))
+
+
+def planar(table):
+    """Generated tracks in metres, each from its own origin."""
+    frame = table.to_pandas()
+    start = frame.groupby("trajectory_id")[["lon", "lat"]].transform("first")
+    east = ((frame.lon - start.lon + 180) % 360 - 180) * np.cos(np.radians(start.lat))
+    frame["x"], frame["y"] = 111_195 * east, 111_195 * (frame.lat - start.lat)
+    return frame.drop(columns=["lon", "lat"])
+
+
+def with_a_week_parked(frame):
+    x, y = np.random.default_rng(0).normal(0, 1, (2, 120_000))
+    time = frame.time.min() + pd.to_timedelta(5 * np.arange(len(x)), "s")
+    week = pd.DataFrame({"trajectory_id": -1, "time": time, "x": x, "y": y, "label": "rest"})
+    return pd.concat([frame, week], ignore_index=True)
+
+
+def with_mixed_rates(frame):
+    return frame[frame.index % (1 + 4 * (frame.trajectory_id % 3)) == 0]
+
+
+def with_rounded_positions(frame):
+    return frame.assign(x=frame.x.round(-1), y=frame.y.round(-1))
+
+
+def with_a_flight(frame):
+    return frame.assign(x=frame.x + 1200 * (frame.index - 100).to_numpy().clip(0, 40))
+
+
+@pytest.mark.parametrize("keywords", [{"n": 3}, {"label": "label"}], ids=["markov", "network"])
+@pytest.mark.parametrize(
+    "spoil", [with_a_week_parked, with_mixed_rates, with_rounded_positions, with_a_flight]
+)
+def test_awkward_tracks_do_not_ruin_a_fit(training, points, spoil, keywords):
+    behaviours = ft.Behaviours.fit(spoil(planar(training)), **keywords).named(NAMES)
+    new = planar(points) if spoil is with_a_week_parked else spoil(planar(points))
+    assert accuracy(new, behaviours) > 0.95
+
+
+def test_trimming_a_track_changes_only_the_rows_near_the_end(modes):
+    table = synthetic.tracks(1, 3000, seed=2)
+    whole, trimmed = (values(ft.segment(t, modes), "behaviour") for t in (table, table[:2000]))
+    assert whole[:1900] == trimmed[:1900]
+
+
+def test_speeds_between_and_within_behaviours_have_one(at_sea):
+    table = at_speeds(*[(40, speed) for speed in np.geomspace(1, 7, 12)], step=60, noise=3)
+    assert None not in values(ft.segment(table, at_sea), "behaviour")
 
 
 def test_what_fits_no_behaviour_is_null(at_sea):
@@ -84,11 +230,13 @@ def test_segments_last_min_duration_and_differ_from_their_neighbours(at_sea, tab
     assert (cut.groupby("trajectory_id").behaviour.diff() != 0).all()
 
 
-def test_an_own_column_can_tell_behaviours_apart():
+@pytest.mark.parametrize("keywords", [{"n": 2}, {"label": "label"}])
+def test_an_own_column_can_tell_behaviours_apart(keywords):
     rng = np.random.default_rng(0)
     load = np.tile(np.repeat([80.0, 20.0], 100), 4) + rng.normal(0, 4, 800)
     table = at_speeds((800, 2), load=pa.array(load, mask=rng.random(800) < 0.1))
-    behaviours = ft.Behaviours.fit(table, n=2, channels="load")
+    table = table.append_column("label", [np.arange(800) // 100 % 2])
+    behaviours = ft.Behaviours.fit(table, channels="load", **keywords)
     assert starts(ft.segment(table, behaviours)) == pytest.approx(range(100, 800, 100), abs=3)
     assert sorted(values(behaviours.describe(), "median_load")) == pytest.approx([20, 80], abs=2)
     with pytest.raises(ft.InputError, match="Fit them again"):
@@ -97,28 +245,80 @@ def test_an_own_column_can_tell_behaviours_apart():
 
 def test_the_sample_is_bounded_seeded_and_blind_to_row_order(training, monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_POINTS", 6000)
-    monkeypatch.setattr(sample, "_WINDOW_POINTS", 600)
-    assert len(sample.sample_tracks(sample.Tracks(training, {}), 0)) == 6000
+    monkeypatch.setattr(sample, "WINDOW_POINTS", 400)
+    taken = sample.take_sample(Tracks(training, {}), None, (), max_gap=None, repair=False, seed=0)
+    assert len(taken.fixes) == 6000
     shuffled = training.take(np.random.default_rng(0).permutation(len(training)))
-    assert ft.Behaviours.fit(shuffled, n=2) == ft.Behaviours.fit(training, n=2, threads=1)
-    assert ft.Behaviours.fit(training, n=2, seed=1).model != ft.Behaviours.fit(training, n=2).model
+    for keywords in ({"n": 2}, {"label": "label"}):
+        fitted = ft.Behaviours.fit(training, **keywords, threads=1)
+        assert ft.Behaviours.fit(shuffled, **keywords) == fitted
+        assert ft.Behaviours.fit(training, **keywords, seed=1).model != fitted.model
 
 
-@given(seed=st.integers(0, 999))
-def test_a_cell_costs_what_its_behaviour_s_best_gaussian_charges(seed):
-    rng = np.random.default_rng(seed)
-    channels = Channels(rng.normal(size=(4, 50)).astype("f4"), rng.random((2, 50), "f4"))
-    m = Mixtures(
-        np.array([1, 0, 1]), -rng.random(3), rng.normal(size=(3, 4)), rng.random((3, 4)) + 0.05
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sample_holds_every_label(monkeypatch, seed):
+    monkeypatch.setattr(sample, "SAMPLE_POINTS", 2000)
+    monkeypatch.setattr(sample, "WINDOW_POINTS", 200)
+    counts = [30_000, 9000, 100, 9000]
+    spells = zip(counts, [3, 1.4, 0, 11], strict=True)
+    table = at_speeds(*spells, label=pa.array(np.repeat([None, "walk", "rest", "drive"], counts)))
+    assert (
+        values(ft.Behaviours.fit(table, label="label", seed=seed).describe(), "behaviour") == NAMES
     )
-    misfit = np.minimum((channels.values - m.mean[..., None]) ** 2 / m.variance[..., None] / 2, 12)
-    nats = (channels.weights[[0, 0, 0, 1]] * (misfit + np.log(m.variance)[..., None] / 2)).sum(
-        axis=1
+
+
+def test_a_label_that_cannot_be_learnt_is_named():
+    tracks = [at_speeds((50, 2), label=["walk"] * 50), at_speeds((1, 0), id=1, label=["hop"])]
+    with pytest.warns(ft.InputWarning, match="Not learnt: 'hop'") as caught:
+        ft.Behaviours.fit(pa.concat_tables(tracks), label="label")
+    assert caught[0].filename == __file__
+
+
+def slow_features(seen, run, at):
+    """Of cell `at` of the cells in `run`, for a typical speed of 1 and one own column."""
+    speed, seconds = seen.cells.speed[run].astype(float), seen.seconds[run]
+    heading, own = (seen.cells.east + 1j * seen.cells.north)[run], np.arcsinh(seen.own[0, run])
+    change = np.concatenate([[1], heading[1:] * heading[:-1].conj(), [1]])
+    turn, log_speed = (2 - 2 * change.real).clip(0) ** 0.25, np.log(speed + 0.03)
+    near = [at + k if 0 <= at + k < len(speed) else at for k in (-1, -2, 1, 2)]
+    found = [log_speed[at], np.log(speed[at] + 2), turn[at], change[at].imag]
+    found += [turn[at + 1], change[at + 1].imag, *log_speed[near]]
+    found += [not np.isnan(own[at]), np.nan_to_num(own[at])]
+    for size in (3, 9, 27, 81):
+        nets = []
+        for cells in (slice(max(at + 1 - size, 0), at + 1), slice(at, min(at + size, len(speed)))):
+            lengths, known = (speed * seconds)[cells], own[cells][~np.isnan(own[cells])]
+            nets.append((lengths * heading[cells]).sum())
+            found += [log_speed[cells].mean(), log_speed[cells].std(), turn[cells].mean()]
+            found += [np.log(lengths.sum() / seconds[cells].sum() + 0.03)]
+            found += [max(1 - abs(nets[-1]) / lengths.sum(), 0) ** 0.5]
+            found += [known.mean(), known.std()] if len(known) else [0, 0]
+        angle = np.angle(nets[1] / nets[0])
+        found += [np.cos(angle), np.sin(angle)]
+    return found
+
+
+@settings(max_examples=15)
+@given(table=wanders())
+def test_the_network_agrees_with_a_slow_version(table):
+    seen, rng = (
+        observe(fixes_of(table, channels=["depth"], **PLANAR), 1e-3),
+        np.random.default_rng(0),
     )
-    nats -= m.log_share[:, None] * channels.weights[0]
-    np.testing.assert_allclose(
-        m.costs(channels, 2), [nats[1], np.minimum(nats[0], nats[2])], atol=1e-4
+    assume(seen.cells.speed[seen.cells.weight > 0].all())
+    hidden, output = (
+        rng.normal(0, 0.1, (11, 77)).astype("f4"),
+        rng.normal(size=(3, 12)).astype("f4"),
     )
+    network = Network(context.Context(1.0, np.zeros(1), np.ones(1)), hidden, output)
+    with mock.patch.object(context, "_TILE", 50):
+        costs = network.costs(seen)
+    assert (costs == network.costs(seen)).all()
+    for first, stop in pairwise(seen.cells.offsets):
+        for at in range(0, stop - first - 1, 7):
+            features = slow_features(seen, slice(first + 1, stop), at)
+            odds = output @ [*np.maximum(hidden @ [*features, 1], 0), 1]
+            np.testing.assert_allclose(costs[:, first + 1 + at], odds.max() - odds, atol=0.03)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +330,10 @@ def test_a_cell_costs_what_its_behaviour_s_best_gaussian_charges(seed):
         (lambda t: ft.Behaviours.fit(t, label="lon"), "different labels"),
         (lambda t: ft.Behaviours.fit(t[:0], n=2), "no motion"),
         (lambda t: ft.Behaviours.fit(at_speeds((300, 2), noise=0), n=3), "do not show 3"),
+        (lambda t: ft.Behaviours.fit(t[:1], label="label"), "lone fix"),
+        (lambda t: ft.Behaviours.fit(t, n=2).named(["a", "a"]), "2 different names"),
+        (lambda t: ft.Behaviours.fit(t, n=2).named("ab"), "2 different names"),
+        (lambda t: ft.Behaviours.compare_n(t, n=[]), "numbers to try"),
         (lambda t: ft.segment(t, ft.Behaviours()), "learnt first"),
         (lambda t: ft.segment(t, "behaviours"), "Behaviours.fit"),
     ],
@@ -137,16 +341,6 @@ def test_a_cell_costs_what_its_behaviour_s_best_gaussian_charges(seed):
 def test_mistakes_are_named(points, call, cause):
     with pytest.raises(ft.InputError, match=cause):
         call(points)
-
-
-def test_a_damaged_file_is_refused(at_sea, tmp_path):
-    at_sea.save(path := tmp_path / "m.json")
-    document = json.loads(path.read_text())
-    for key in document["learnt"]:
-        for bad in ([[1.0]], [7, 9, 9], "text", -1):
-            path.write_text(json.dumps(document | {"learnt": document["learnt"] | {key: bad}}))
-            with pytest.raises(ft.InputError, match="damaged"):
-                ft.load(path)
 
 
 def test_tune_may_choose_behaviours(training):
@@ -163,6 +357,16 @@ def test_from_the_command_line(training, tmp_path, capsys):
     assert set(values(ft.read(out), "behaviour")) >= set(NAMES)
     assert main(["behaviours", source, "-n", "2", "-o", source]) == 2
 
+    assert main(["behaviours", source, "-n", "3", "--names", "rest,walk,drive", "-o", model]) == 0
+    assert "to_drive" in capsys.readouterr().out
+    for scored in ([out], [out, "--model", model]):
+        assert main(["evaluate", *scored, "--label", "label", "--json"]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert report["accuracy"] > 0.97
+        assert sum(row["points"] for row in report["confusion"]) == len(training)
+    assert main(["behaviours", source, "--compare-n", "3", "--json"]) == 0
+    assert [row["n"] for row in json.loads(capsys.readouterr().out)] == [1, 2, 3]
+
 
 def test_two_behaviours_agree_with_the_delivery_labels(data):
     table = pq.read_table(data / "segmentation/delivery.parquet")
@@ -171,11 +375,8 @@ def test_two_behaviours_agree_with_the_delivery_labels(data):
     assert np.mean([pair in ((0, "OnFoot"), (1, "Driving")) for pair in pairs]) >= 0.85
 
 
-def test_behaviours_saved_in_format_1_still_name_the_segments():
-    behaviours = ft.load(Path(__file__).parent / "models" / "behaviours-v1.json")
-    table = at_speeds((100, 1.4), (100, 11), (100, 0), step=5, noise=1)
-    assert values(ft.summarize(ft.segment(table, behaviours)), "behaviour") == [
-        "walk",
-        "drive",
-        "rest",
-    ]
+@pytest.mark.parametrize("name", ["creel", "fishing", "trawlers", "delivery"])
+def test_real_training_tracks_all_get_a_behaviour(data, name):
+    table = pq.read_table(data / f"segmentation/{name}.parquet")
+    summary = ft.summarize(ft.segment(table, ft.Behaviours.fit(table, n=3))).to_pandas()
+    assert summary.behaviour[summary.duration_s > 0].notna().all()

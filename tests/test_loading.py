@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -19,23 +20,19 @@ from fasttraj.options import number, option
 from fasttraj.storage import model_file
 from fasttraj.storage.model_file import Saved, read_model, write_model
 from tests.atypical.tracks import table, traffic
-from tests.tracks import READY
+from tests.s3 import bucket  # noqa: F401
+from tests.tracks import READY, values
 
-# Written by version 1 of the format. Every later release must open them, so never write them again.
+# Written in the format that each names. Later releases must open them, so never write them again.
 MODELS = Path(__file__).parent / "models"
 DETECTOR, METHOD = MODELS / "detector-v1.json", MODELS / "method-v1.json"
 UNKNOWN = table([traffic(1, seed=1)[0], traffic(1, seed=1)[0][::-1]], first_id=100)
+SHORT = synthetic.tracks(1, 50).append_column("load", [np.arange(50.0)])
 
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     return tmp_path_factory.mktemp("models") / "model.json"
-
-
-@pytest.fixture(scope="module")
-def files(points, path):
-    ft.Behaviours.fit(points, n=2).save(path)
-    return [path.read_bytes(), DETECTOR.read_bytes(), METHOD.read_bytes()]
 
 
 def opens_or_is_refused(path):
@@ -44,7 +41,10 @@ def opens_or_is_refused(path):
         if isinstance(model, ft.AtypicalDetector):
             assert np.isfinite(model.classify(UNKNOWN)["distance"]).all()
         else:
-            assert ft.segment(synthetic.tracks(1, 50), model)["segment_id"].null_count == 0
+            assert ft.segment(SHORT, model, details=True)["segment_id"].null_count == 0
+        if isinstance(model, ft.Behaviours):
+            assert len(model.describe()) == len(model.transitions("100d"))
+        model.save(path)
 
 
 def test_version_1_files_open():
@@ -119,7 +119,7 @@ def test_detectors_come_back_with_the_same_verdicts(options, kind, path):
         (pickle.dumps({"format": "fasttraj-model"}), "not a fasttraj model"),
         (b"[" * 100_000, "not a fasttraj model"),
         (b'{"type": "FeatureCollection"}', "not a fasttraj model"),
-        (METHOD.read_bytes().replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (METHOD.read_bytes().replace(b'"version": 1', b'"version": 3'), "Upgrade"),
         (METHOD.read_bytes().replace(b'"gap"', b'"other"'), "no class has that name"),
         (METHOD.read_bytes().replace(b"600.0", b"-1"), "max_gap"),
         (DETECTOR.read_bytes().replace(b"AAAA", b"AAAB", 1), "checksum"),
@@ -160,13 +160,13 @@ JSON = st.recursive(
 
 @settings(max_examples=600)
 @given(
-    source=st.integers(0, 2),
-    place=st.integers(0, 99),
+    source=st.sampled_from(sorted(MODELS.glob("*.json"))),
+    place=st.integers(0, 999),
     value=JSON,
     drop=st.booleans(),
 )
-def test_any_changed_field_opens_or_is_refused(path, files, source, place, value, drop):
-    document = json.loads(files[source])
+def test_any_changed_field_opens_or_is_refused(path, source, place, value, drop):
+    document = json.loads(source.read_bytes())
     everywhere = list(places(document))
     node, key = everywhere[place % len(everywhere)]
     node[key] = value
@@ -174,6 +174,70 @@ def test_any_changed_field_opens_or_is_refused(path, files, source, place, value
         del node[key]
     path.write_text(json.dumps(document))
     opens_or_is_refused(path)
+
+
+ODD_VALUES = [None, True, 0, -1, 2, 10**30, 1e300, 1e-300, "", "\ud800", [], [[]], [None] * 3, {}]
+
+
+@pytest.mark.parametrize("source", sorted(MODELS.glob("*.json")), ids=lambda source: source.stem)
+def test_every_field_with_a_wrong_type_or_size_opens_or_is_refused(path, source):
+    document = json.loads(source.read_bytes())
+    for node, key in list(places(document)):
+        if key in (1, 2, 3, 4, 5, 6, 7, 8):  # the first item of a list stands for them all
+            continue
+        kept = node[key]
+        for node[key] in ODD_VALUES:
+            path.write_text(json.dumps(document))
+            opens_or_is_refused(path)
+        node[key] = kept
+
+
+@pytest.mark.parametrize("name", ["hidden-markov", "network"])
+def test_any_changed_array_of_behaviours_opens_or_is_refused(path, name):
+    saved = read_model(MODELS / f"behaviours-{name}-v2.json")
+    for node, key in list(places(saved.learnt)):
+        if isinstance(array := node[key], np.ndarray):
+            sizes = (0, -1, 1e-29, 999_999) if array.dtype.kind == "f" else (0, 99)
+            filled = [np.full_like(array, size) for size in sizes]
+            for node[key] in (array[:0], array[1:], array[None], array[..., :-1], *filled):
+                write_model(saved, path)
+                opens_or_is_refused(path)
+            node[key] = array
+
+
+@pytest.mark.parametrize("name", ["behaviours", "behaviours-unlabelled", "behaviours-own-column"])
+def test_behaviours_of_format_1_give_rows_the_behaviours_that_they_did(name, path):
+    """The table holds generated tracks, and what the release that wrote each file made of them."""
+    points = pq.read_table(MODELS / "behaviours-v1.parquet")
+    old = json.loads((MODELS / f"{name}-v1.json").read_bytes())
+    behaviours = ft.load(MODELS / f"{name}-v1.json")
+    found = ft.segment(points, behaviours, details=True)
+    pairs = zip(values(found, "behaviour"), values(points, name + "-v1"), strict=True)
+    assert np.mean([now == then for now, then in pairs]) > 0.99
+    assert np.mean(found["probability"].drop_null()) > 0.9
+    assert behaviours.describe().to_pydict().items() >= old["learnt"]["description"].items()
+    assert json.loads(json.dumps(behaviours.options())).items() >= old["options"].items()
+    behaviours.save(path)
+    assert ft.load(path) == behaviours
+
+
+@pytest.mark.parametrize("name", ["hidden-markov", "network"])
+def test_behaviours_of_format_2_still_name_the_rows(name):
+    points = pq.read_table(MODELS / "behaviours-v1.parquet")
+    found = ft.segment(points, ft.load(MODELS / f"behaviours-{name}-v2.json"))
+    assert ft.evaluate(found, label="label").accuracy > 0.97
+
+
+def test_the_default_method_of_format_1_keeps_its_options():
+    old = json.loads((MODELS / "tsmf-v1.json").read_bytes())
+    assert ft.load(MODELS / "tsmf-v1.json") == ft.TSMF(**old["options"]) != ft.TSMF()
+
+
+def test_a_model_comes_back_from_a_bucket(bucket):  # noqa: F811
+    with pytest.raises(ft.InputError, match="Cannot read the model s3://"):
+        ft.load(f"{bucket}/model.json")
+    ft.Gap(max_gap=60).save(f"{bucket}/model.json")
+    assert ft.load(f"{bucket}/model.json") == ft.Gap(max_gap=60)
 
 
 @pytest.mark.parametrize("name", ["paths", "wander", "groups", "calibration", "ids"])

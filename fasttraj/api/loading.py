@@ -4,7 +4,7 @@ from typing import Any
 
 import fasttraj.atypical
 import fasttraj.methods.registry  # noqa: F401  (defining a class claims its name)
-from fasttraj.storage.atomic import PathLike
+from fasttraj.storage.addresses import PathLike
 from fasttraj.storage.saveable import open_saved
 
 

@@ -78,6 +78,10 @@ class Choice:
         return (self.values.index(value) + self.values.count(value) / 2) / len(self.values)
 
 
+class AfterLearning(Choice):
+    """Values of an option that has no effect on what is learnt, so trials share a training."""
+
+
 Space = Mapping[str, Linear | Choice]
 """A range for each option that is searched."""
 

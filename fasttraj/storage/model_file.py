@@ -2,19 +2,20 @@
 
 import base64
 import json
+import os
 import zlib
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fasttraj.errors import FilePath, InputError
-from fasttraj.storage.atomic import PathLike, atomic_path
+from fasttraj.storage.addresses import PathLike, locate, public_name
+from fasttraj.storage.atomic import atomic_path
 
 FORMAT = "fasttraj-model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2 << 30
 _DTYPES = ("<f8", "<f4", "<i8", "<i4", "|u1")
 
@@ -27,6 +28,8 @@ class Saved:
     options: dict[str, Any]
     learnt: dict[str, Any] = field(default_factory=dict)
     """JSON values and NumPy arrays."""
+    version: int = VERSION
+    """Of the format. A class converts what an earlier one held when it is restored."""
 
     def as_read(self) -> "Saved":
         """What would come back from a file."""
@@ -62,7 +65,7 @@ def _decode_array(entry: dict[str, Any]) -> Any:
 
 
 def write_model(saved: Saved, path: PathLike) -> None:
-    document = {"format": FORMAT, "version": VERSION, **vars(saved)}
+    document = {"format": FORMAT, "version": saved.version, **vars(saved)}
     text = _to_json(document)
     if len(text) > MAX_BYTES:
         raise InputError("The model is over the 2 GiB that a model file holds. Fit fewer tracks.")
@@ -71,13 +74,16 @@ def write_model(saved: Saved, path: PathLike) -> None:
 
 
 def read_model(path: PathLike) -> Saved:
-    file = Path(path).expanduser()
+    filesystem, name = locate(path)
+    path = public_name(path)
     try:
-        if file.stat().st_size > MAX_BYTES:
-            raise ValueError("it is larger than 2 GiB")
-        document = json.loads(file.read_bytes(), object_hook=_decode_array)
+        with filesystem.open_input_file(name) as file:
+            if file.size() > MAX_BYTES:
+                raise ValueError("it is larger than 2 GiB")
+            document = json.loads(file.read(), object_hook=_decode_array)
     except OSError as error:
-        raise InputError("Cannot read the model ", FilePath(path), f": {error.strerror}.") from None
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError("Cannot read the model ", FilePath(path), f": {cause}.") from None
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise damaged(path, error) from None
     if not isinstance(document, dict) or str(document.get("format")) != FORMAT:
@@ -92,7 +98,7 @@ def read_model(path: PathLike) -> Saved:
     for part, kind in parts.items():
         if not isinstance(document.get(part), kind):
             raise damaged(path, f"it has no {part!r}")
-    return Saved(document["kind"], document["options"], document["learnt"])
+    return Saved(document["kind"], document["options"], document["learnt"], document["version"])
 
 
 def checked_array(
@@ -116,6 +122,6 @@ def checked_array(
 
 def damaged(path: PathLike, cause: object) -> InputError:
     return InputError(
-        FilePath(path),
+        FilePath(public_name(path)),
         f" is truncated, damaged or not a fasttraj model ({cause}). Save the model again.",
     )

@@ -1,6 +1,7 @@
 """The method that segments by learnt behaviours."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,42 +10,63 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, advice
 from fasttraj.methods.base import BEHAVIOUR, Cuts
-from fasttraj.methods.behaviours.describing import make_model
-from fasttraj.methods.behaviours.learning import fit_labels, fit_without_labels
-from fasttraj.methods.behaviours.model import CHANNEL_CONSTANTS, MAX_BEHAVIOURS, Model
-from fasttraj.methods.behaviours.sample import sample_tracks
+from fasttraj.methods.behaviours import reports
+from fasttraj.methods.behaviours.cutting import find_segments
+from fasttraj.methods.behaviours.labelled import fit_labels
+from fasttraj.methods.behaviours.model import MAX_BEHAVIOURS, NONE, Model
+from fasttraj.methods.behaviours.names import as_arrow, checked_names
+from fasttraj.methods.behaviours.observations import Observations, observe
+from fasttraj.methods.behaviours.restoring import from_format_1, restored
+from fasttraj.methods.behaviours.sample import Sample, take_sample
+from fasttraj.methods.behaviours.unlabelled import Unlabelled, auto_scale_s
 from fasttraj.methods.cell_method import CellMethod
-from fasttraj.methods.space import Choice, Scales, Space
-from fasttraj.motion.fixes import Fixes, make_fixes
-from fasttraj.motion.gaps import split_at_gaps
-from fasttraj.motion.per_run import for_each_run
-from fasttraj.options import NS_PER_SECOND, either, option, whole
-from fasttraj.signals.cells import Cells, make_cells
-from fasttraj.signals.channels import OWN, Channels, measure_channels
-from fasttraj.signals.placing import place_cuts
+from fasttraj.methods.space import AfterLearning, Choice, Scales, Space
+from fasttraj.motion.fixes import Fixes
+from fasttraj.options import Duration, either, option, positive_duration, whole
 from fasttraj.storage.model_file import Saved
-from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null, take
 from fasttraj.tables.columns import ColumnKeywords
-from fasttraj.tables.encoding import encode
 from fasttraj.tracks.tracks import Tracks
+
+PROBABILITY = "probability"
+
+_COUNT = whole(1, MAX_BEHAVIOURS)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Behaviours(CellMethod):
-    """Segments by behaviours learnt across many tracks, and names each segment's. See `fit`."""
+    """Segments by behaviours learnt across many tracks, and names each segment's. Start at `fit`.
+
+    `segment` adds a `behaviour` column, which is null where none fits. With `details=True` it adds
+    that behaviour's `probability` too, and `probability_NAME` for each behaviour.
+
+    Args:
+        scale: About how long a typical segment lasts. It is fixed once behaviours are learnt.
+            "auto" takes it from the labels, or else from the tracks' steps and durations.
+        min_duration: The shortest segment.
+        penalty: Above 1 cuts less; below 1, more.
+        channels: Your own numeric columns, to weigh beside the motion.
+        n: How many behaviours to learn without labels.
+        seed: Of the sample and of the training.
+
+    Examples:
+        >>> points = synthetic.tracks(10)
+        >>> found = ft.segment(points, ft.Behaviours.fit(points, label="label"), details=True)
+        >>> ft.evaluate(found, label="label").accuracy > 0.98
+        True
+    """
 
     name = "behaviours"
 
-    n: int | None = option(
-        None, either(whole(1, MAX_BEHAVIOURS), None), "How many to learn without labels."
-    )
+    n: int | None = option(None, either(_COUNT, None), "How many to learn without labels.")
     seed: int = option(0, whole(0, 2**63 - 1), "Of the sample that is learnt from.")
     model: Model | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model is not None and self.model.low.shape[1] != OWN + len(self.channels):
-            raise InputError("channels cannot change once behaviours are learnt. Fit them again.")
+        if self.model is not None and len(self.model.low) != 1 + len(self.channels):
+            raise InputError(
+                advice("{channels} cannot change once behaviours are learnt. Fit them again.")
+            )
 
     @classmethod
     def fit(
@@ -56,19 +78,129 @@ class Behaviours(CellMethod):
         threads: int | None = None,
         **keywords: Any,
     ) -> Self:
-        """Learn `n` behaviours without labels, or one for each value of the `label` column.
+        """Learn behaviours from a seeded sample of about a million points at most.
 
-        `keywords` are this class's options and the usual column keywords. A seeded sample of a
-        million points at most is used. Behaviours are numbered from the slowest.
+        Args:
+            points: Any table of tracks.
+            n: How many behaviours to find without labels, by a hidden Markov model.
+            label: Or the column whose values are the behaviours. It may be null in most rows.
+            threads: By default, as many as Arrow uses.
+            **keywords: The options of this class, and the usual column keywords.
+
+        Returns:
+            A method for `segment`. Its behaviours are in order of speed, from the slowest.
+
+        Examples:
+            >>> behaviours = ft.Behaviours.fit(synthetic.tracks(10), n=3, scale="10min")
+            >>> [round(speed) for speed in behaviours.describe()["speed_mps"].to_pylist()]
+            [0, 1, 11]
         """
-        columns = {k: keywords.pop(k) for k in ColumnKeywords.__annotations__ if k in keywords}
         if (n is None) == (label is None):
             raise InputError(
                 advice("Give either {n}, how many behaviours to find, or {label}, their column.")
             )
-        return cls(n=n, **keywords).trained(
-            points, label=label, truth=None, threads=threads, **columns
-        )
+        options, columns = _split(keywords)
+        method = cls(n=n, **options)
+        return method.trained(points, label=label, truth=None, threads=threads, **columns)
+
+    @classmethod
+    def compare_n(
+        cls,
+        points: Any,
+        n: Iterable[int] = range(1, 7),
+        *,
+        threads: int | None = None,
+        **keywords: Any,
+    ) -> pa.Table:
+        """Fit several numbers of behaviours without labels, to choose among them.
+
+        Args:
+            points: Any table of tracks.
+            n: The numbers to try.
+            threads: By default, as many as Arrow uses.
+            **keywords: As for `fit`.
+
+        Returns:
+            A row for each `n`, with `log_likelihood`, `bic`, the `mean_probability` of the
+            behaviours given, the `smallest_share` of time that one has, and a `note`.
+
+        Examples:
+            >>> table = ft.Behaviours.compare_n(synthetic.tracks(10), n=[2, 3])
+            >>> two, three = table["bic"].to_pylist()
+            >>> three < two
+            True
+        """
+        counts = [_COUNT("n", each) for each in (n if isinstance(n, Iterable) else [n])]
+        if not counts:
+            raise InputError(advice("Give the numbers to try, such as {n}.", n=[2, 3, 4]))
+        options, columns = _split(keywords)
+        sample = cls(**options)._unlabelled(Tracks(points, columns, threads))
+        return reports.counts_table(sample, counts)
+
+    def describe(self) -> pa.Table:
+        """What each behaviour was like in the sample.
+
+        Returns:
+            A row for each behaviour: its `share_of_time`, `time_s`, and the `gap_s` that followed
+            it; `speed_mps`, `slow_mps`, `fast_mps` and `turn_deg`; its segments' median
+            `duration_s` and the chain's `mean_spell_s`; the median of each of your columns; and a
+            `note` if it is only position noise, or hard to tell from another.
+
+        Examples:
+            >>> ft.Behaviours.fit(synthetic.tracks(10), n=3).describe()["note"].to_pylist()
+            ['only position noise', '', '']
+        """
+        return reports.description_table(self._learnt())
+
+    def transitions(self, over: Duration | None = None) -> pa.Table:
+        """How behaviours follow each other.
+
+        Args:
+            over: A time. By default it is `step_s`.
+
+        Returns:
+            A row for each behaviour, and in `to_NAME` the probability of each after that time.
+
+        Examples:
+            >>> modes = ft.Behaviours.fit(synthetic.tracks(10), label="label")
+            >>> modes.transitions("1min").column_names
+            ['behaviour', 'to_rest', 'to_walk', 'to_drive']
+        """
+        seconds = self.step_s if over is None else positive_duration("over", over)
+        return reports.transition_table(self._learnt(), seconds)
+
+    def named(self, names: Sequence[Any]) -> Self:
+        """Give the behaviours names, or new ones.
+
+        Args:
+            names: One for each row of `describe`, from the slowest behaviour to the fastest.
+
+        Returns:
+            A copy whose `behaviour` column holds these names.
+
+        Examples:
+            >>> modes = ft.Behaviours.fit(synthetic.tracks(10), n=3)
+            >>> modes = modes.named(["rest", "walk", "drive"])
+            >>> ft.evaluate(ft.segment(synthetic.tracks(3), modes), label="label").accuracy > 0.98
+            True
+        """
+        model = self._learnt()
+        return self.replace(model=replace(model, names=checked_names(names, len(model.decoder))))
+
+    @property
+    def scale_s(self) -> float:
+        """The scale that the behaviours were learnt at, in seconds."""
+        return self._learnt().scale_s
+
+    @property
+    def step_s(self) -> float:
+        """The median time between the model's observations in the sample, in seconds."""
+        return self._learnt().step_s
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """Of the sample, for a fit without labels. Compare it only at one scale, on one sample."""
+        return self._learnt().log_likelihood
 
     def trained(
         self,
@@ -80,83 +212,60 @@ class Behaviours(CellMethod):
         **columns: Any,
     ) -> Self:
         tracks = Tracks(points, columns, threads)
-        own = [tracks.numbers(name) for name in self.channels]
-        labels = tracks.frame.column(label) if label is not None and self.n is None else None
-        batch = sample_tracks(tracks, self.seed)
-        runs, own_values = (
-            split_at_gaps(batch, self.max_gap),
-            [column[batch.rows] for column in own],
-        )
-        fixes = make_fixes(batch, runs, repair=self.repair, channels=own_values)
-        if not fixes.length.any():
-            raise InputError("There is no motion to learn behaviours from. Give tracks that move.")
-
-        # One time scale serves every track: that of the median point.
-        unit_ns = max(float(np.median(self.units(fixes).repeat(np.diff(fixes.offsets)))), 1.0)
-        speed = float(np.quantile(fixes.speed[fixes.speed > 0], 0.75))
-        cells, channels = _measure(fixes, unit_ns / NS_PER_SECOND, speed)
-        if labels is None:
-            names, fit = None, fit_without_labels(cells, channels, self.n or 2, self.penalty)
-        else:
-            rows = batch.rows_of(fixes.point[cells.fix])
-            states, names = _label_states(take(labels, rows), cells.weight > 0, str(label))
-            fit = fit_labels(cells, channels, states, len(names))
-        model = make_model(
-            cells,
-            channels,
-            fit,
-            unit_s=unit_ns / NS_PER_SECOND,
-            typical_speed=speed,
-            names=names,
-            columns=self.channels,
-        )
+        if label is None or self.n is not None:
+            return self.replace(model=self._unlabelled(tracks).model(self.n or 2))
+        sample = self._sample(tracks, label)
+        model = fit_labels(sample, self._given_scale_s, self.channel_columns(), self.seed)
         return self.replace(model=model)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
-        return {**super().search_space(scales), "n": Choice(None, None, None, 2, 3)}
-
-    def describe(self) -> pa.Table:
-        """A row for each behaviour, in physical units."""
-        model, names = self._learnt(), self.behaviour_names()
-        columns = {k: nan_as_null(np.array(v, float)) for k, v in model.description.items()}
-        return pa.table({"behaviour": names or from_numpy(np.arange(len(model.low))), **columns})
-
-    def behaviour_names(self) -> pa.Array | None:
-        names = self._learnt().names
-        if names is None:
-            return None
-        return from_strings(names) if isinstance(names[0], str) else from_numpy(np.array(names))
+        return {
+            "n": Choice(None, 2, 3),
+            "scale": Choice("auto", scales.segment_s + scales.step_s),
+            "penalty": AfterLearning(0.7, 1.0, 1.4, 2.0),
+        }
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         model = self._learnt()
-        cells, channels = _measure(fixes, model.unit_s, model.typical_speed)
-        states = model.label_cells(cells, channels, self.penalty)
-        ends = _cells_before_changes(cells, states, self.shortest_ns)
-        placed, fits = place_cuts(fixes, cells, ends, self.shortest_ns)
-
-        # Where a cut gave way to `min_duration`, the commonest state names the segment.
-        first_fix = np.sort(np.concatenate([fixes.offsets[:-1], placed]))
-        first_cell = np.sort(np.concatenate([cells.offsets[:-1], ends[fits] + 1]))
-        segment = np.arange(len(first_cell)).repeat(np.diff(first_cell, append=len(cells)))
-        kinds = len(model.low) + 1
-        votes = np.bincount(segment * kinds + states, cells.weight + 1e-6, len(first_cell) * kinds)
-        winner = votes.reshape(-1, kinds).argmax(axis=1)
+        seen = observe(fixes, model.unit_s)
+        costs = model.decoder.evidence.costs(seen)
+        states = model.states(seen, costs, self.penalty)
+        first_fix, found = find_segments(fixes, seen.cells, states, self.shortest_ns)
         starts, behaviour = np.zeros(len(fixes), bool), np.empty(len(fixes), np.int32)
-        starts[first_fix] = np.diff(winner, prepend=-1) != 0
-        behaviour[first_fix] = np.where(winner < len(model.low), winner, -1)
-        return Cuts(starts, {BEHAVIOUR: behaviour})
+        starts[first_fix], behaviour[first_fix] = True, found
+        if not details:
+            return Cuts(starts, {BEHAVIOUR: behaviour})
+        behaviour = found.repeat(np.diff(first_fix, append=len(fixes)))
+        return Cuts(starts, {BEHAVIOUR: behaviour}, _probabilities(model, seen, costs, behaviour))
 
     def categories(self) -> dict[str, pa.Array]:
-        names = self.behaviour_names()
-        return {} if names is None else {BEHAVIOUR: names}
+        names = self._learnt().names
+        return {} if names is None else {BEHAVIOUR: as_arrow(names)}
 
     def learnt(self) -> dict[str, Any]:
-        return self._learnt().to_json()
+        return self._learnt().saved()
 
     @classmethod
     def restore(cls, saved: Saved) -> Self:
-        return cls(**saved.options, model=Model.from_json(saved.learnt))
+        method = cls(**saved.options, model=None)
+        learnt = from_format_1(saved.learnt) if saved.version == 1 else saved.learnt
+        return method.replace(model=restored(learnt, len(method.channels)))
+
+    @property
+    def _given_scale_s(self) -> float | None:
+        return None if self.scale == "auto" else positive_duration("scale", self.scale)
+
+    def _sample(self, tracks: Tracks, label: str | None) -> Sample:
+        columns = self.channel_columns()
+        return take_sample(
+            tracks, label, columns, max_gap=self.max_gap, repair=self.repair, seed=self.seed
+        )
+
+    def _unlabelled(self, tracks: Tracks) -> Unlabelled:
+        sample = self._sample(tracks, None)
+        scale_s = self._given_scale_s or auto_scale_s(sample.fixes)
+        return Unlabelled(sample, scale_s, self.channel_columns(), self.seed)
 
     def _learnt(self) -> Model:
         if self.model is None:
@@ -164,39 +273,27 @@ class Behaviours(CellMethod):
                 "Behaviours are learnt first, by Behaviours.fit or `fasttraj behaviours`. Give "
                 "what that makes as the method."
             )
+        if self._given_scale_s not in (None, self.model.scale_s):
+            raise InputError(
+                f"These behaviours were learnt at a scale of {self.model.scale_s:g} s. ",
+                advice("Fit them again with the new {scale}, or change {penalty} instead."),
+            )
         return self.model
 
 
-def _measure(fixes: Fixes, unit_s: float, typical_speed: float) -> tuple[Cells, Channels]:
-    cells = make_cells(fixes, for_each_run(fixes, unit_s * NS_PER_SECOND))
-    k = CHANNEL_CONSTANTS
-    return cells, measure_channels(fixes, cells, k.speed_knee, k.surge_offset, typical_speed)
+def _split(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Into the method's options and the column keywords."""
+    columns = {k: v for k, v in keywords.items() if k in ColumnKeywords.__annotations__}
+    return {k: v for k, v in keywords.items() if k not in columns}, columns
 
 
-def _label_states(
-    labels: pa.ChunkedArray, has_cell: NDArray[np.bool_], name: str
-) -> tuple[NDArray[np.integer], list[Any]]:
-    codes, distinct = encode(labels, name)
-    used, states = np.unique(np.append(np.where(has_cell, codes, -1), -1), return_inverse=True)
-    if not 0 < len(used) - 1 <= MAX_BEHAVIOURS:
-        raise InputError(
-            f"Column {name!r} has {len(used) - 1:,} different labels on usable steps, and "
-            f"behaviours need from 1 to {MAX_BEHAVIOURS}. ",
-            advice("Name a column of behaviours with {label}."),
-        )
-    names = distinct.take(from_numpy(used[1:])).to_pylist()
-    return states[:-1] - 1, [n if isinstance(n, str | int | float) else str(n) for n in names]
-
-
-def _cells_before_changes(
-    cells: Cells, states: NDArray[np.int8], shortest_ns: int
-) -> NDArray[np.int64]:
-    """Changes into a state that lasts; a shorter spell stays with the segment before it."""
-    opens = np.diff(states, prepend=np.int8(-1)) != 0
-    opens[cells.offsets[:-1]] = True
-    first = np.flatnonzero(opens)
-    last = np.append(first[1:], len(cells))[: len(first)] - 1
-    inside = cells.weight[first] > 0
-    lasts = cells.time[last] - np.where(inside, cells.time[first - 1], 0) >= shortest_ns
-    first = first[lasts | ~inside]
-    return first[(np.diff(states[first], prepend=np.int8(-1)) != 0) & (cells.weight[first] > 0)] - 1
+def _probabilities(
+    model: Model, seen: Observations, costs: NDArray[np.float32], behaviour: NDArray[np.int32]
+) -> dict[str, NDArray[np.float32]]:
+    """The columns of details, for each fix. They are null where no behaviour fits."""
+    fixes_in_cell = np.diff(seen.cells.fix, prepend=-1)
+    each = model.decoder.probabilities(seen, costs).repeat(fixes_in_cell, axis=1)
+    each[:, behaviour == NONE] = np.nan
+    titles = (f"{PROBABILITY}_{name}" for name in reports.names_or_numbers(model))
+    given = each[behaviour, np.arange(len(behaviour))]
+    return {PROBABILITY: given, **dict(zip(titles, each, strict=True))}

@@ -1,158 +1,138 @@
-"""What is learnt about behaviours, and how cells are told apart by it."""
+"""What is learnt about behaviours, and how it tells cells apart."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.markov.viterbi import decode
-from fasttraj.methods.tsmf.constants import Constants
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, kernel, scratch
-from fasttraj.signals.cells import Cells
-from fasttraj.signals.channels import OWN, Channels, weight_row
+from fasttraj.markov.chain import Chain
+from fasttraj.markov.forward_backward import Posterior, forward_backward
+from fasttraj.markov.viterbi import cheapest_paths
+from fasttraj.methods.behaviours.gaussian_states import GaussianStates
+from fasttraj.methods.behaviours.network import Network
+from fasttraj.methods.behaviours.observations import Observations
 
 MAX_BEHAVIOURS = 32
+NONE = -1
+"""The state of a cell that no behaviour fits."""
 
-# Speeds now stand against the whole data set's, and a slow behaviour needs its own resolution.
-CHANNEL_CONSTANTS = Constants(speed_knee=0.5, surge_offset=0.03)
-
-# Nats for each unit of time by which "none" leads where no behaviour reaches, and trails elsewhere.
-_NONE_MARGIN = 2.0
-
-# One wild cell must not outweigh its neighbours.
-_WORST_MISFIT = 12.0
-
-f32 = np.float32
+# A stretch has no behaviour if it is out of reach for this many units of time more than within it.
+_UNITS_OUT_OF_REACH = 8.0
 
 
 @dataclass(frozen=True, eq=False)
-class Mixtures:
-    """Each behaviour as a few Gaussians with independent channels; a row for each Gaussian."""
+class Decoder:
+    """What each cell says of each behaviour, and how behaviours follow each other."""
 
-    behaviour: NDArray[np.int64]
-    log_share: NDArray[np.float64]
-    mean: NDArray[np.float64]
-    variance: NDArray[np.float64]
+    evidence: GaussianStates | Network
+    chain: Chain
+    switch_factor: float
+    """Neighbouring cells are alike, so a cut must pay this many times the chain's own cost."""
+    sharpness: float = 1.0
+    """The power of the probabilities at which they match the accuracy on unseen tracks."""
 
-    def costs(self, channels: Channels, count: int, spare: int = 0) -> NDArray[np.float32]:
-        """The nats for each cell (columns) under each of `count` behaviours, and spare rows."""
-        cells = channels.values.shape[1]
-        costs, work = scratch((count + spare, cells), f32), scratch(cells, f32)
-        costs.fill(1e30)
-        _least_costs(
-            channels.values, channels.weights, self.behaviour, self.log_share, self.mean,
-            self.variance, work, costs,
-        )  # fmt: skip
-        return costs
+    def __len__(self) -> int:
+        return len(self.chain.rates)
 
+    def states(
+        self, seen: Observations, costs: NDArray[np.float32], penalty: float = 1.0
+    ) -> NDArray[np.int8]:
+        """The behaviour of each cell. A run's first fix has that of its first cell."""
+        step_costs, rungs = self._step_costs * penalty, self.chain.rungs(seen.seconds)
+        states = cheapest_paths(seen.cells.offsets, costs, step_costs, rungs)
+        return _with_first_fixes(seen, states)
 
-@dataclass(frozen=True, eq=False)
-class Model(Mixtures):
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    """By behaviour and channel, the values that it reaches."""
-    unit_s: float
-    typical_speed: float
-    switch_cost: float
-    names: list[Any] | None
-    description: dict[str, list[float | None]]
+    def posterior(self, seen: Observations, costs: NDArray[np.float32]) -> Posterior:
+        rungs = self.chain.rungs(seen.seconds)
+        return forward_backward(seen.cells.offsets, costs, self.chain.transitions, rungs)
 
-    def __post_init__(self) -> None:
-        """Kernels trust these shapes, and a model may come from a file."""
-        count, width = self.low.shape
-        tables = (self.log_share, self.mean, self.variance, self.low, self.high)
-        scalars = np.array([self.unit_s, self.typical_speed, self.switch_cost], float)
-        name_types = {type(name) for name in self.names or [0]}
-        if not (
-            0 < count <= MAX_BEHAVIOURS
-            and self.high.shape == (count, width)
-            and self.mean.shape == self.variance.shape == (len(self.behaviour), width)
-            and self.log_share.shape == self.behaviour.shape == (len(self.mean),)
-            and set(self.behaviour.tolist()) == set(range(count))
-            and all((abs(table) <= 1e60).all() for table in tables)
-            and (self.variance > 0).all()
-            and ((scalars > 0) & (scalars < 1e30)).all()
-            and (self.names is None or len(self.names) == count)
-            and name_types in ({str}, {int}, {float}, {bool})
-            and all(np.array(c, float).shape == (count,) for c in dict(self.description).values())
-        ):
-            raise ValueError("its behaviours do not fit together")
+    def probabilities(self, seen: Observations, costs: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Of each behaviour (rows) at each cell."""
+        return sharpened(self.posterior(seen, costs).probability, self.sharpness)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self.to_json() == other.to_json()
+    def reordered(self, order: NDArray[np.intp]) -> Self:
+        chain = replace(self.chain, rates=self.chain.rates[np.ix_(order, order)])
+        return replace(self, evidence=self.evidence.reordered(order), chain=chain)
 
-    def __hash__(self) -> int:
-        return hash(self.mean.tobytes())
-
-    def to_json(self) -> dict[str, Any]:
-        return {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in vars(self).items()}
-
-    @classmethod
-    def from_json(cls, learnt: dict[str, Any]) -> Self:
-        arrays = [field.name for field in fields(Mixtures)] + ["low", "high"]
-        typed: dict[str, Any] = {
-            k: np.array(learnt[k], np.int64 if k == "behaviour" else float) for k in arrays
-        }
-        return cls(**learnt | typed)
-
-    def label_cells(self, cells: Cells, channels: Channels, penalty: float) -> NDArray[np.int8]:
-        """Each cell's behaviour; one more than the last stands for none."""
-        count = len(self.low)
-        costs = self.costs(channels, count, spare=1)
-        reached = np.zeros(len(cells), bool)
-        for low, high in zip(self.low.astype(f32), self.high.astype(f32), strict=True):
-            within = (channels.values >= low[:, None]) & (channels.values <= high[:, None])
-            within[OWN:] |= channels.weights[1:] == 0
-            reached |= within.all(axis=0)
-        margin = cells.weight * np.where(reached, f32(_NONE_MARGIN), f32(-_NONE_MARGIN))
-        costs[count] = costs[:count].min(axis=0) + margin
-        return cheapest_states(cells, costs, self.switch_cost * penalty)
+    @cached_property
+    def _step_costs(self) -> NDArray[np.float64]:
+        return -np.log(self.chain.transitions) * self.switch_factor
 
 
-def cheapest_states(
-    cells: Cells, costs: NDArray[np.float32], switch_cost: float
-) -> NDArray[np.int8]:
-    states = scratch(len(cells), np.int8)
-    _decode_runs(cells.offsets, costs.astype(np.float64), switch_cost, states)
+def sharpened(probabilities: NDArray[np.float32], power: float) -> NDArray[np.float32]:
+    powers = np.maximum(probabilities, np.float32(1e-30)) ** np.float32(power)
+    total = np.zeros(powers.shape[1], np.float32)
+    for row in powers:  # in one order, however few the cells
+        total += row
+    return powers / total
+
+
+def _with_first_fixes(seen: Observations, states: NDArray[np.int8]) -> NDArray[np.int8]:
+    first, stop = seen.cells.offsets[:-1], seen.cells.offsets[1:]
+    states[first] = np.where(stop - first > 1, states[np.minimum(first + 1, stop - 1)], NONE)
     return states
 
 
-@kernel
-def _decode_runs(
-    offsets: In[np.int64],
-    costs: Out2d[np.float64],
-    switch_cost: float,
-    states: Out[np.int8],
-) -> None:
-    for run in range(len(offsets) - 1):
-        first, stop = offsets[run], offsets[run + 1]
-        decode(costs, switch_cost, first, stop, len(costs), states)
-        if stop - first == 1:  # a lone fix shows no motion
-            states[first] = len(costs) - 1
+@dataclass(frozen=True, eq=False)
+class Model:
+    decoder: Decoder
+    scale_s: float
+    unit_s: float
+    """The time within which fixes count as one observation."""
+    step_s: float
+    """How long the median cell of the sample lasted."""
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    """The reach of the behaviours: in speed, and then in each of the user's columns."""
+    names: list[Any] | None
+    description: dict[str, list[Any]]
+    log_likelihood: float | None
+
+    def states(
+        self, seen: Observations, costs: NDArray[np.float32], penalty: float
+    ) -> NDArray[np.int8]:
+        """The behaviour of each cell, or `NONE`."""
+        states, cells = self.decoder.states(seen, costs, penalty), seen.cells
+        outside = np.zeros(len(seen), bool)
+        bounds = zip(self.low.astype(np.float32), self.high.astype(np.float32), strict=True)
+        for values, (low, high) in zip([cells.speed, *seen.own], bounds, strict=True):
+            outside |= (values < low) | (values > high)
+        outside[cells.offsets[:-1]] = False
+        if not outside.any():
+            return states
+
+        # A second decoding, between "within reach" and "outside". A run starts within.
+        switch = _UNITS_OUT_OF_REACH / 2 * penalty
+        strays = np.stack([cells.weight * outside, cells.weight * ~outside])
+        strays[1, cells.offsets[:-1]] = switch
+        step_costs, only = switch * (1 - np.eye(2))[None], np.zeros(len(seen), np.uint8)
+        states[cheapest_paths(cells.offsets, strays, step_costs, only) == 1] = NONE
+        return _with_first_fixes(seen, states)
+
+    def saved(self) -> dict[str, Any]:
+        """JSON values and arrays, which `restoring.restored` reads."""
+        decoder = self.decoder
+        kind = "network" if isinstance(decoder.evidence, Network) else "gaussians"
+        return {
+            **{name: value for name, value in vars(self).items() if name != "decoder"},
+            "rates": decoder.chain.rates,
+            "shortest_s": decoder.chain.shortest_s,
+            "longest_s": decoder.chain.longest_s,
+            "switch_factor": decoder.switch_factor,
+            "sharpness": decoder.sharpness,
+            kind: decoder.evidence.saved(),
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and _plain(self.saved()) == _plain(other.saved())
+
+    def __hash__(self) -> int:
+        return hash(self.decoder.chain.rates.tobytes())
 
 
-@kernel
-def _least_costs(
-    values: In2d[np.float32],
-    weights: In2d[np.float32],
-    behaviour: In[np.int64],
-    log_share: In[np.float64],
-    means: In2d[np.float64],
-    variances: In2d[np.float64],
-    work: Out[np.float32],
-    costs: Out2d[np.float32],
-) -> None:
-    for gaussian in range(len(behaviour)):
-        rarity, least = f32(-log_share[gaussian]), costs[behaviour[gaussian]]
-        for i in range(len(work)):
-            work[i] = weights[0, i] * rarity
-        for channel in range(len(values)):
-            value, weight = values[channel], weights[weight_row(channel)]
-            mean, variance = f32(means[gaussian, channel]), variances[gaussian, channel]
-            spread, precision = f32(0.5 * np.log(variance)), f32(0.5 / variance)
-            for i in range(len(work)):
-                misfit = min(precision * (value[i] - mean) * (value[i] - mean), f32(_WORST_MISFIT))
-                work[i] += weight[i] * (spread + misfit)
-        for i in range(len(work)):
-            least[i] = min(least[i], work[i])
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value
