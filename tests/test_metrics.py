@@ -3,6 +3,7 @@ from dataclasses import astuple
 from statistics import harmonic_mean, mean
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
@@ -65,6 +66,55 @@ def test_nothing_to_score_is_an_error(points):
         ft.evaluate(ft.segment(points[:0]), label="label")
     with pytest.raises(ft.InputError, match=r"Run segment\(\) first"):
         ft.evaluate(points, label="label")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_share_a_time_invent_no_true_segment(seed):
+    rng = np.random.default_rng(seed)
+    segment = np.repeat(np.arange(6), [45, 38, 3, 61, 30, 50])
+    east = 100 * np.cos(np.arange(227) / 20)  # so that position does not give the order
+    table = track(np.arange(227) // 10 * 60, east, segment_id=segment, label=segment % 3)
+    scores = ft.evaluate(table.take(rng.permutation(227)), label="label", **PLANAR)
+    assert (scores.true_segments, scores.segment_f1, scores.purity) == (6, 1, 1)
+
+
+def named(labels, behaviours, **keywords):
+    steps = np.arange(len(labels))
+    table = track(steps, steps, segment_id=steps * 0, label=labels, behaviour=behaviours)
+    return ft.evaluate(table, **{"label": "label"} | keywords, **PLANAR)
+
+
+def test_names_are_scored_where_there_is_a_label():
+    scores = named(["walk", "walk", "bus", "bus", None], ["walk", "bus", "bus", None, "walk"])
+    assert scores.accuracy == 0.5
+    assert [tuple(row.values()) for row in scores.confusion.to_pylist()] == [
+        ("bus", "bus", 1),
+        ("bus", None, 1),
+        ("walk", "bus", 1),
+        ("walk", "walk", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "behaviours", "accuracy"),
+    [
+        (list("aabb"), pa.array(list("aaaa")).dictionary_encode(), 0.5),
+        (list("aabb"), pa.array(list("bbaa"), pa.string_view()), 0),
+        (list("aabb"), [None] * 4, 0),
+        (list("aabb"), [1, 1, 1, 0], 0.75),  # numbers stand for their commonest label
+        ([0, 0, 1, 1], [1, 1, 1, 0], 0.25),  # but not if the labels are numbers too
+        (list("0011"), [0, 0, 1, 0], 0.75),
+        ([0.0, 0.0, 1.0, 1.0], [0, 0, 1, 1], 1),
+    ],
+)
+def test_accuracy_compares_values_whatever_their_types(labels, behaviours, accuracy):
+    assert named(labels, behaviours).accuracy == accuracy
+
+
+def test_labels_are_not_scored_against_themselves_or_against_segment_ids():
+    for keywords in ({"label": "behaviour"}, {"label": None, "truth": "label"}):
+        scores = named(list("aabb"), list("aabb"), **keywords)
+        assert (scores.accuracy, scores.confusion) == (None, None)
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ import pytest
 import fasttraj as ft
 from fasttraj.cli import main
 from fasttraj.methods.registry import METHODS
-from fasttraj.methods.space import Linear
+from fasttraj.methods.space import AfterLearning, Linear
 from fasttraj.options import number, option
 from fasttraj.tuning import Tuner
-from tests.tracks import READY
+from tests.tracks import READY, at_speeds, starts, values
 
 LABELS = {"label": "label", "truth": "true_segment"}
 
@@ -154,6 +154,51 @@ def test_bad_keywords_are_named(points, keywords, cause):
 def test_trials_past_an_options_limit_are_passed_over():
     far = pa.table({"t": range(6), "x": [0, 9e14] * 3, "y": [0.0] * 6, "label": list("aaabbb")})
     assert ft.tune(far, "spd", label="label", time_unit="s").name == "spd"
+
+
+def awkward_tables():
+    """Each has a trial, or a fold, that Behaviours cannot be trained on."""
+    trip = at_speeds((60, 1.4), (60, 12), label=["walk"] * 60 + ["drive"] * 60)
+    beside = {
+        "lone fix": at_speeds((1, 0), id=1, label=["walk"]),
+        "parked": at_speeds((120, 0), noise=0, id=1, label=["rest"] * 120),
+        "40 labels": at_speeds((120, 3), id=1, label=[str(k // 3) for k in range(120)]),
+    }
+    return [pytest.param(pa.concat_tables([trip, other]), id=k) for k, other in beside.items()]
+
+
+@pytest.mark.parametrize("table", awkward_tables())
+def test_a_trial_that_cannot_be_trained_does_not_end_the_search(table):
+    for method in (None, "behaviours"):
+        tuned = ft.tune(table, method, label="label", budget=8)
+        assert starts(ft.segment(table[:120], tuned)) == pytest.approx([60], abs=2)
+    rows = ft.compare(table, "behaviours", label="label", tuned=True, budget=4)
+    assert values(rows, "method")[0] == "behaviours"
+
+
+def test_if_no_trial_can_be_trained_the_cause_is_told():
+    parked = [at_speeds((50, 0), noise=0, id=k, label=["rest"] * 50) for k in range(2)]
+    with pytest.raises(ft.InputError, match="no motion"):
+        ft.tune(pa.concat_tables(parked), "behaviours", label="label")
+    with pytest.warns(ft.InputWarning, match="'behaviours' has no row. There is no motion"):
+        rows = ft.compare(pa.concat_tables(parked), "behaviours", label="label", tuned=True)
+    assert "behaviours" not in values(rows, "method")
+
+
+def test_options_that_come_after_learning_share_a_training(points):
+    trainings = []
+
+    class Counts(Memoriser):
+        def trained(self, points, **keywords):
+            trainings.append(self.unused)
+            return self
+
+        @classmethod
+        def search_space(cls, scales):
+            return {"unused": AfterLearning(0.1, 0.5, 0.9)}
+
+    ft.tune(points, Counts(), folds=3, **LABELS)
+    assert trainings == [0.5] * 4  # without each fold, and then with all
 
 
 def test_an_empty_table_is_refused(points):

@@ -4,11 +4,11 @@ examples:
   fasttraj evaluate segmented.parquet --label mode
   fasttraj evaluate tracks.csv --label mode --truth leg --method spd
 
-An input with no segment_id is segmented first, as is any input if a method is named.
+An input with no segment_id is segmented first, as is any input if a method is named. Where
+there are behaviours, it also prints their accuracy and what each label was taken for.
 """
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 
 from fasttraj.cli import console, flags
 from fasttraj.errors import InputError
@@ -22,21 +22,31 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fasttraj.api.segmentation import SEGMENT_ID, segment_ids
+    from fasttraj.api.segmentation import SEGMENT_ID, segment_columns
     from fasttraj.io import read
+    from fasttraj.methods.base import BEHAVIOUR
     from fasttraj.tracks.tracks import Tracks
-    from fasttraj.tuning.scores import Scores, track_sums
+    from fasttraj.tuning.scores import NamedScores, Truth, behaviour_column
 
     has_method = flags.has_method(args)
     if has_method and args.segment:
         raise InputError("Give either --segment, to score a column, or a method to run.")
     method, columns = flags.method(args), flags.column_keywords(args)
-    tracks = Tracks(read(args.inputs, **columns), columns, args.threads)
+    points = read(args.inputs, **columns)
+    tracks = Tracks(points, columns, args.threads)
     if args.segment or (SEGMENT_ID in tracks.frame.names and not has_method):
         found = tracks.frame.column(args.segment or SEGMENT_ID)
+        behaviours = behaviour_column(tracks, args.label, args.truth)
     else:
-        found = segment_ids(tracks, method)
-    sums = track_sums(tracks, found, label=args.label, truth=args.truth)
+        taken = [name for name in (SEGMENT_ID, BEHAVIOUR) if name in points.column_names]
+        bare = Tracks(points.drop_columns(taken), columns, args.threads) if taken else tracks
+        added = segment_columns(bare, method)
+        found, behaviours = added[SEGMENT_ID], added.get(BEHAVIOUR)
+    scores = Truth(tracks, args.label, args.truth).scores(found, behaviours)
     tracks.report()
-    scores = asdict(Scores.from_sums(sums))
-    console.result(args, console.table([scores]), scores)
+    text, figures = console.table([scores.figures()]), scores.figures()
+    if isinstance(scores, NamedScores):
+        rows = scores.confusion.to_pylist()
+        console.result(args, f"{text}\n\n{console.table(rows)}", {**figures, "confusion": rows})
+    else:
+        console.result(args, text, figures)

@@ -9,7 +9,6 @@ Options that you set keep their value. The cross-validated row tells what to exp
 """
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
 from typing import Any
 
 from fasttraj.cli import console, flags
@@ -54,9 +53,9 @@ def run(args: Namespace) -> None:
     with console.progress(args, "trials") as progress:
         tuner = Tuner(points, progress=progress, **search_keywords(args))
         best = tuner.best(methods, list(settings))
-        scores = {"training": asdict(tuner.scores(best))}
+        scores = {"training": tuner.scores(best).figures()}
         if tuner.folds.count > 1:
-            scores["cross_validated"] = asdict(tuner.cross_validated(methods, list(settings)))
+            scores["cross_validated"] = tuner.cross_validated(methods, list(settings)).figures()
         else:
             console.note(args, "fasttraj: one labelled trajectory is too few to cross-validate")
     if args.out:

@@ -1,8 +1,9 @@
 """Methods side by side on labelled tracks."""
 
 import json
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Literal, Unpack
 
@@ -10,18 +11,19 @@ import numpy as np
 import pyarrow as pa
 
 from fasttraj.api.segmentation import segment_ids
-from fasttraj.errors import InputError
+from fasttraj.errors import InputError, InputWarning
 from fasttraj.methods.base import Cuts, Method
 from fasttraj.methods.baselines.gap import Gap
 from fasttraj.methods.registry import METHODS, as_method
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import Duration, flag, names, option, whole
+from fasttraj.runtime.progress import Progress
 from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
-from fasttraj.tuning.scores import Scores, track_sums
-from fasttraj.tuning.tuner import BUDGET, FOLDS, SCORES, Progress, Tuner
+from fasttraj.tuning.scores import Scores
+from fasttraj.tuning.tuner import BUDGET, FOLDS, SCORES, Tuner
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,14 +59,33 @@ def compare(
     progress: Progress | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Any:
-    """A row of scores and speed for each method, in the same kind of table as `points`.
+    """Score and time methods on labelled tracks.
 
-    `methods` are all by default; a mapping names the rows. Each runs with this `max_gap`, in place
-    of its own. `segment` names columns of ready-made segment ids to score too. The blind rules
-    `no-cuts`, `regular` and `gap` are always rows.
+    The blind rules `no-cuts`, `regular` and `gap` are always rows.
 
-    With `tuned`, each method is searched as by `tune`, with a `budget` of its own. The scores are
-    then cross-validated, and `options` holds the choice that all the tracks make.
+    Args:
+        points: Any table of labelled tracks.
+        methods: Names or methods; by default, all. A mapping names the rows.
+        label: The column of true behaviours.
+        truth: A column of true segment ids, to use in place of the streaks of one label.
+        segment: Columns of ready-made segment ids, to score too.
+        max_gap: For every method, in place of its own.
+        tuned: Whether to search each method as `tune` does, with a budget of its own. The scores
+            are then cross-validated, and `options` holds the choice that all the tracks make.
+        score: As for `tune`.
+        budget: As for `tune`.
+        folds: As for `tune`.
+        seed: As for `tune`.
+        threads: By default, as many as Arrow uses.
+        progress: Is told how many methods are done, and their number.
+        **columns: The usual column keywords.
+
+    Returns:
+        A row of scores and `points_per_s` for each method, in the same kind of table as `points`.
+
+    Examples:
+        >>> ft.compare(synthetic.tracks(3), ["tsmf", "spd"], label="label")["method"].to_pylist()
+        ['tsmf', 'spd', 'no-cuts', 'regular', 'gap']
     """
     tuned = flag("tuned", tuned)
     entrants = _entrants(methods, max_gap, tuned)
@@ -75,8 +96,14 @@ def compare(
     ready_made = {name: tracks.frame.column(name) for name in names("segment", segment)}
     rows: list[tuple[str, Scores, float, str]] = []
     for done, (name, given) in enumerate(entrants, 1):
+        try:
+            method = tuner.best(given) if tuned else given
+        except InputError as error:
+            if not given.learns():
+                raise
+            warnings.warn(InputWarning(f"{name!r} has no row. ", error), stacklevel=2)
+            continue
         scores = tuner.cross_validated(given) if tuned else tuner.scores(given)
-        method = tuner.best(given) if tuned else given
         # The scoring has compiled it, and this is all the work of `segment`, grouping included.
         start = perf_counter()
         segment_ids(Tracks(tracks.frame, tracks.columns.keywords(), threads), method)
@@ -85,12 +112,11 @@ def compare(
         if progress:
             progress(done, len(entrants))
     for name, found in ready_made.items():
-        sums = track_sums(tracks, found, label=label, truth=truth)
-        rows.append((name, Scores.from_sums(sums), np.nan, "{}"))
+        rows.append((name, tuner.folds.truth.scores(found), np.nan, "{}"))
 
     row_names, all_scores, speeds, options = zip(*rows, strict=True)
     table = {"method": from_strings(row_names)}
-    for field in asdict(all_scores[0]):
+    for field in all_scores[0].figures():
         table[field] = from_numpy(np.array([getattr(each, field) for each in all_scores]))
     table["points_per_s"] = nan_as_null(np.array(speeds))
     if tuned:

@@ -15,9 +15,11 @@ from fasttraj.motion.fixes import make_fixes
 from fasttraj.motion.per_run import step_ns, step_quantiles
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.tables.arrays import take
-from fasttraj.tables.encoding import encode
-from fasttraj.tracks.tracks import Batch, Tracks
-from fasttraj.tuning.scores import POINTS, Scores, track_sums
+from fasttraj.tracks.batch import Batch
+from fasttraj.tracks.codes import stretches
+from fasttraj.tracks.marks import marker_columns
+from fasttraj.tracks.tracks import Tracks
+from fasttraj.tuning.scores import POINTS, Scores, Truth
 
 
 class Folds:
@@ -26,8 +28,9 @@ class Folds:
     def __init__(
         self, tracks: Tracks, label: str | None, truth: str | None, count: int, seed: int
     ) -> None:
-        self.tracks, self.label, self.truth = tracks, label, truth
-        sums = track_sums(tracks, segment_ids(tracks, Gap()), label=label, truth=truth)
+        self.tracks, self._label, self._truth = tracks, label, truth
+        self.truth = Truth(tracks, label, truth)
+        sums = self.truth.sums(segment_ids(tracks, Gap()))
         tracks.report()
         Scores.from_sums(sums)  # refuses a table with nothing to score
 
@@ -38,16 +41,14 @@ class Folds:
         shuffled = np.random.default_rng(seed).permutation(self._labelled)
         self._fold[shuffled] = np.arange(len(shuffled)) % self.count
 
-        self._codes, _ = encode(tracks.frame.column(truth or str(label)), truth or str(label))
         parts = zip(*tracks.map(self._measure, order_ties=True), strict=True)
         rows, row_track, self._steps, self._segments = map(np.hstack, parts)
         order = np.argsort(np.argsort(by_id)[row_track], kind="stable")
         self._rows, self._row_track = rows[order], row_track[order]
 
     def sums(self, method: Method) -> NDArray[np.float64]:
-        """A row of `track_sums` totals for each fold."""
-        found = segment_ids(self.tracks, method)
-        sums = track_sums(self.tracks, found, label=self.label, truth=self.truth)
+        """A row of `Truth.sums` totals for each fold."""
+        sums = self.truth.sums(segment_ids(self.tracks, method))
         totals = np.zeros((self.count, sums.shape[1]))
         np.add.at(totals, self._fold[self._labelled], sums[self._labelled])
         return totals
@@ -56,13 +57,14 @@ class Folds:
         """The method after learning from these folds, given by id and time in a pyarrow table."""
         rows = self._rows[self._in(folds, self._row_track)]
         found, frame = self.tracks.columns, self.tracks.frame
-        used = (*found.id_names, found.date, found.time, found.x, found.y, self.label, self.truth)
-        names = [name for name in (*used, *method.channel_columns()) if name is not None]
+        used = (*found.id_names, found.date, found.time, found.x, found.y, self._label, self._truth)
+        extra = (*marker_columns(frame.names), *method.channel_columns())
+        names = [name for name in (*used, *extra) if name is not None]
         table = pa.table({name: take(frame.column(name), rows) for name in names})
         return method.trained(
             table,
-            label=self.label,
-            truth=self.truth,
+            label=self._label,
+            truth=self._truth,
             threads=self.tracks.threads,
             **found.keywords(),
         )
@@ -97,9 +99,9 @@ class Folds:
         seconds = step_quantiles(fixes, step_ns(fixes), 0.5) / NS_PER_SECOND
         lengths = step_quantiles(fixes, np.where(fixes.length > 0, fixes.length, np.nan), 0.5)
 
-        codes = self._codes[rows]
-        starts = np.flatnonzero(np.diff(codes, prepend=-2) | np.diff(track, prepend=-1))
-        points = np.diff(starts, append=len(batch))
+        codes = self.truth.codes[batch.rows]
+        edges, _ = stretches(batch.offsets, codes)
+        starts, points = edges[:-1], np.diff(edges)
         ticks = batch.time[starts + points - 1] - batch.time[starts]
         segments = np.stack([track[starts], ticks * (batch.ns_per_tick / NS_PER_SECOND), points])
         return (

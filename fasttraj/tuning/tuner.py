@@ -1,19 +1,20 @@
 """Choosing a method's options from labelled tracks."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, Unpack
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, advice, unknown
 from fasttraj.methods.base import Method
+from fasttraj.methods.baselines.gap import Gap
 from fasttraj.methods.behaviours import Behaviours
 from fasttraj.methods.registry import as_method
-from fasttraj.methods.space import search
+from fasttraj.methods.space import AfterLearning, search
 from fasttraj.methods.tsmf import TSMF
 from fasttraj.options import names, one_of, whole
+from fasttraj.runtime.progress import Progress
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
 from fasttraj.tuning.folds import Folds
@@ -24,7 +25,20 @@ BUDGET = 100
 FOLDS = 5
 
 Methods = str | Method | Sequence[str | Method] | None
-Progress = Callable[[int, int | None], None]
+FoldSet = frozenset[int]
+
+
+class _Trial(NamedTuple):
+    """A method as it was given, and changes to its options."""
+
+    given: Method
+    learning: tuple[tuple[str, Any], ...]
+    """Those that it is trained with."""
+    afterwards: tuple[tuple[str, Any], ...]
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return id(self.given), self.learning, self.afterwards  # methods need not be hashable
 
 
 def default_methods() -> list[Method]:
@@ -47,12 +61,34 @@ def tune(
     progress: Progress | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Method:
-    """The method, with the options that score best on these labelled tracks.
+    """Choose a method's options from labelled tracks.
 
-    `method` is a name, a method, or a list of them that share the `budget` of trials equally. Each
-    is first tried as given. Options named in `fixed` keep their value, as `max_gap` always does. A
-    method that learns is scored on `folds` that it was not trained on, and then trained on all.
+    A method that learns is scored on folds that it was not trained on, and then trained on all.
     `Tuner` also tells how well the choice does on trajectories that it has not seen.
+
+    Args:
+        points: Any table of labelled tracks.
+        method: A name, a method, or a list of them that share the budget equally. Each is first
+            tried as given. By default, `TSMF` and `Behaviours`.
+        label: The column of true behaviours.
+        truth: A column of true segment ids, to use in place of the streaks of one label.
+        score: The field of `Scores` to make highest.
+        budget: The most trials.
+        folds: How many groups of whole trajectories to cross-validate with.
+        seed: Of the folds and the search.
+        fixed: Options that keep their value, as `max_gap` always does.
+        threads: By default, as many as Arrow uses.
+        progress: Is told the number of segmentations so far.
+        **columns: The usual column keywords.
+
+    Returns:
+        The best method, ready for `segment` and `save`.
+
+    Examples:
+        >>> points = synthetic.tracks(6)
+        >>> method = ft.tune(points, "cbsmot", label="label", budget=20)
+        >>> method.name
+        'cbsmot'
     """
     settings: dict[str, Any] = {"score": score, "budget": budget, "folds": folds, "seed": seed}
     tuner = Tuner(
@@ -62,9 +98,13 @@ def tune(
 
 
 class Tuner:
-    """Searches on one labelled table, with the keywords of `tune`. They share their trials.
+    """Searches on one labelled table, which share their trials. The keywords are those of `tune`.
 
-    `progress` is told the number of trials so far.
+    Examples:
+        >>> from fasttraj.tuning import Tuner
+        >>> tuner = Tuner(synthetic.tracks(6), label="label", budget=10)
+        >>> tuner.cross_validated("spd").segment_f1 > tuner.scores("gap").segment_f1
+        True
     """
 
     def __init__(
@@ -89,16 +129,19 @@ class Tuner:
         self._everything = frozenset(range(self.folds.count))
         self._progress = progress
         self._known: dict[tuple[Any, ...], NDArray[np.float64]] = {}
-        self._methods: list[Method] = []
+        self._trained: dict[tuple[Any, ...], Method | InputError] = {}
+        self._methods: list[Method] = []  # kept alive, so that their ids stay distinct
 
     def best(self, method: Methods = None, fixed: str | Sequence[str] = ()) -> Method:
-        """The choice that all the labelled tracks make."""
-        given, changes = self._choose(self._listed(method), fixed, self._everything)
-        chosen = given.replace(**changes)
-        return self.folds.trained(chosen, self._everything) if chosen.learns() else chosen
+        """The choice that all the labelled tracks make. The arguments are those of `tune`."""
+        chosen = self._choose(self._listed(method), fixed, self._everything)
+        return self._ready(chosen, self._everything)
 
     def cross_validated(self, method: Methods = None, fixed: str | Sequence[str] = ()) -> Scores:
-        """Scores with each fold segmented by the choice that the other folds make without it."""
+        """Scores with each fold segmented by the choice that the other folds make without it.
+
+        Where they have too little to learn from, the fold is cut at its gaps alone.
+        """
         if self.folds.count < 2:
             raise InputError(
                 "Cross-validation needs two labelled trajectories or more, and there is one. ",
@@ -107,7 +150,7 @@ class Tuner:
         methods, held_out = self._listed(method), []
         for fold in range(self.folds.count):
             others = self._everything - {fold}
-            held_out.append(self._sums(*self._choose(methods, fixed, others), others)[fold])
+            held_out.append(self._sums(self._choose(methods, fixed, others), others)[fold])
         return Scores.from_sums(np.array(held_out))
 
     def scores(self, method: str | Method) -> Scores:
@@ -124,46 +167,93 @@ class Tuner:
                 f"Give at least one method and a trial for each, not {len(methods)} ",
                 advice("methods and {budget}.", budget=self.budget),
             )
+        self._methods += methods
         return methods
 
-    def _choose(
-        self, methods: list[Method], fixed: str | Sequence[str], folds: frozenset[int]
-    ) -> tuple[Method, dict[str, Any]]:
-        """The best method and changes to its options, judged on these folds and no others."""
+    def _choose(self, methods: list[Method], fixed: str | Sequence[str], folds: FoldSet) -> _Trial:
+        """The best trial that these folds can train, judged on them and no others."""
         options = {name: None for method in methods for name in method.options()}
         fixed = names("fixed", fixed)
         for name in fixed:
             if name not in options:
                 raise unknown("option", name, options)
-        scales, budget, results = self.folds.scales(folds), self.budget // len(methods), []
-        for method in methods:
-            space = {k: v for k, v in method.search_space(scales).items() if k not in fixed}
-            judge = partial(self._judge, method, folds)
-            results.append((method, *search(space, vars(method), judge, budget, self.seed)))
-        return max(results, key=lambda result: result[2])[:2]
-
-    def _judge(self, method: Method, folds: frozenset[int], changes: dict[str, Any]) -> float:
-        try:
-            method.replace(**changes)
-        except InputError:  # on data of extreme scales, a range can pass an option's limit
-            return -np.inf
-        sums = [
-            self._sums(method, changes, folds - {fold} or folds)[fold] for fold in sorted(folds)
+        searches = [self._search(m, fixed, folds, self.budget // len(methods)) for m in methods]
+        if len(searches) > 1:
+            searches.sort(key=lambda tried: -self._expected(tried))
+        ranked = [
+            trial
+            for tried in searches
+            for trial, _ in sorted(tried, key=lambda each: -self._value(each[1]))
         ]
-        # The last bits depend on the order of the rows, and must not decide between equal trials.
-        return float(round(getattr(Scores.from_sums(np.array(sums)), self.score), 10))
+        return next((trial for trial in ranked if self._can_train(trial, folds)), ranked[0])
 
-    def _sums(
-        self, method: Method, changes: dict[str, Any], training: frozenset[int]
-    ) -> NDArray[np.float64]:
+    def _search(
+        self, method: Method, fixed: Sequence[str], folds: FoldSet, budget: int
+    ) -> list[tuple[_Trial, NDArray[np.float64]]]:
+        """Each trial in turn, with a row of sums for each fold."""
+        ranges = method.search_space(self.folds.scales(folds))
+        space = {name: values for name, values in ranges.items() if name not in fixed}
+        late = {name for name, values in space.items() if isinstance(values, AfterLearning)}
+        tried = []
+
+        def judge(changes: dict[str, Any]) -> float:
+            try:
+                method.replace(**changes)
+            except InputError:  # on data of extreme scales, a range can pass an option's limit
+                return -np.inf
+            early = tuple(change for change in changes.items() if change[0] not in late)
+            trial = _Trial(method, early, tuple(c for c in changes.items() if c[0] in late))
+            sums = [self._sums(trial, folds - {fold} or folds)[fold] for fold in sorted(folds)]
+            tried.append((trial, np.array(sums)))
+            return self._value(tried[-1][1])
+
+        search(space, vars(method), judge, budget, self.seed)
+        return tried
+
+    def _expected(self, tried: list[tuple[_Trial, NDArray[np.float64]]]) -> float:
+        """The score of a search, with each fold given the trial that the other folds prefer.
+
+        The best trial's own score would favour the method that had the most tries.
+        """
+        folds, held_out = np.arange(len(tried[0][1])), []
+        for fold in folds:
+            others = folds != fold if len(folds) > 1 else folds
+            held_out.append(max(tried, key=lambda each: self._value(each[1][others]))[1][fold])
+        return self._value(np.array(held_out))
+
+    def _value(self, sums: NDArray[np.float64]) -> float:
+        # The last bits depend on the order of the rows, and must not decide between equal trials.
+        return float(round(getattr(Scores.from_sums(sums), self.score), 10))
+
+    def _sums(self, trial: _Trial, training: FoldSet) -> NDArray[np.float64]:
         """Each fold's sums. If nothing is learnt, one segmentation serves every choice of folds."""
-        # Methods need not be hashable. Keeping them alive keeps their ids distinct.
-        key = (id(method), tuple(changes.items()), training if method.learns() else None)
+        key = (*trial.key, training if trial.given.learns() else None)
         if key not in self._known:
-            self._methods.append(method)
-            trial = method.replace(**changes)
-            trial = self.folds.trained(trial, training) if method.learns() else trial
-            self._known[key] = self.folds.sums(trial)
+            can_cut = self._can_train(trial, training)
+            method = self._ready(trial, training) if can_cut else Gap(max_gap=trial.given.max_gap)
+            self._known[key] = self.folds.sums(method)
             if self._progress:
                 self._progress(len(self._known), None)
         return self._known[key]
+
+    def _can_train(self, trial: _Trial, training: FoldSet) -> bool:
+        try:
+            self._ready(trial, training)
+        except InputError:
+            return False
+        return True
+
+    def _ready(self, trial: _Trial, training: FoldSet) -> Method:
+        """The trial's method, trained if it learns. A training that fails is tried only once."""
+        method = trial.given.replace(**dict(trial.learning))
+        if method.learns():
+            key = (id(trial.given), trial.learning, training)
+            if key not in self._trained:
+                try:
+                    self._trained[key] = self.folds.trained(method, training)
+                except InputError as error:
+                    self._trained[key] = InputError(error)  # without the frames that it holds
+            if isinstance(outcome := self._trained[key], InputError):
+                raise InputError(outcome)
+            method = outcome
+        return method.replace(**dict(trial.afterwards)) if trial.afterwards else method
