@@ -90,12 +90,7 @@ class Crs:
         """Whether lengths can be measured on its plane, anywhere that it is meant for."""
         if self.is_degrees or not self.is_on_earth:
             return not self.is_degrees
-        crs = self._horizontal
-        if not crs.is_projected or crs.area_of_use is None:
-            return False
-        west, south, east, north = crs.area_of_use.bounds
-        area = _grid((west, south, east + 360 * (east < west), north))
-        return not self._stretches(*self._to_wgs84.transform(*area, direction="INVERSE"))
+        return self._area is not None and not self._stretches(*self._area)
 
     @functools.cached_property
     def scale(self) -> float:
@@ -106,6 +101,9 @@ class Crs:
 
     def stretches(self, bounds: Bounds) -> bool:
         """Whether a planar system is too far from true scale somewhere within these bounds."""
+        least, greatest = self._true_corners
+        if (least <= bounds[:2]).all() and (bounds[2:] <= greatest).all():
+            return False
         return self._stretches(*_grid(bounds))
 
     def to_lon_lat(self, x: Floats, y: Floats, z: Floats | None = None) -> tuple[Floats, Floats]:
@@ -138,6 +136,24 @@ class Crs:
         ends = (x + step * np.cos(angles)).ravel(), (y + step * np.sin(angles)).ravel()
         ground = self._horizontal.get_geod().inv(*starts, *self.to_lon_lat(*ends))[2]
         return bool((abs(ground / _PROBE_M - 1) > _TRUE_TO_SCALE).any())
+
+    @functools.cached_property
+    def _area(self) -> Floats | None:
+        """The x and y of places all over the area that a projection is meant for."""
+        crs = self._horizontal
+        if not crs.is_projected or crs.area_of_use is None:
+            return None
+        west, south, east, north = crs.area_of_use.bounds
+        places = _grid((west, south, east + 360 * (east < west), north))
+        return np.array(self._to_wgs84.transform(*places, direction="INVERSE"))
+
+    @functools.cached_property
+    def _true_corners(self) -> Floats:
+        """A box that needs no second look: the one around that area, if all of it is true."""
+        assert self._area is not None
+        corners = np.array([self._area.min(axis=1), self._area.max(axis=1)])
+        is_true = np.isfinite(corners).all() and not self._stretches(*_grid(tuple(corners.flat)))
+        return corners if is_true else np.full((2, 2), np.nan)
 
     @functools.cached_property
     def _whole(self) -> Any:

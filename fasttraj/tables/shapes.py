@@ -1,6 +1,7 @@
 """The coordinates in a column of points: WKB, WKT, PostGIS's forms of both, or GeoArrow."""
 
 import binascii
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from fasttraj.tables.arrays import (
     plain,
     require_numbers,
     scalar,
+    to_numpy,
     trimmed,
     value_bytes,
 )
@@ -26,11 +28,7 @@ from fasttraj.tables.crs import Floats
 
 WKB_POINT_BYTES = 21
 _EWKB_Z, _EWKB_M, _EWKB_SRID = 0x80000000, 0x40000000, 0x20000000
-_WKT_START = r"(?i)^(?:srid=(?P<srid>\d+);)?\s*point"
-_WKT_POINT = (
-    _WKT_START + r"\s*(?P<axes>[zm]*)\s*\(\s*(?P<x>\S+)\s+(?P<y>[^\s)]+)"
-    r"\s*(?P<third>[^\s)]*)\s*(?P<fourth>[^\s)]*)"
-)
+_WKT_START = r"(?i)^(?:srid=(\d+);)?\s*point\s*([zm]*)"
 
 
 class Coordinates(NamedTuple):
@@ -110,16 +108,31 @@ def _from_text(text: pa.ChunkedArray, name: str) -> Coordinates:
             pc.replace_substring_regex(text, r"^(\\|0)[xX]", "") if has_byte(text, "xX") else text
         )
         return _from_wkb(pa.chunked_array(list(map(_unhexed, digits.chunks))), name)
-    parts = pc.extract_regex(text, _WKT_POINT)
+    return _from_wkt(text, name)
 
-    def numbers(group: str) -> Floats:
-        values = pc.struct_field(parts, group)
-        return floats(require_numbers(null_where(values, pc.equal(values, scalar(""))), name))
 
-    x, y, third, fourth, srids = map(numbers, ("x", "y", "third", "fourth", "srid"))
-    is_measure = floats(matches(pc.struct_field(parts, "axes"), "^[mM]$")) > 0
+def _from_wkt(text: pa.ChunkedArray, name: str) -> Coordinates:
+    """Splitting is several times quicker than a pattern with groups."""
+    text = text.cast(pa.large_string()).combine_chunks()
+    halves = pc.split_pattern(
+        null_where(text, pc.invert(pc.ends_with(text, ")"))), "(", max_splits=1
+    )
+    if (pc.min(pc.list_value_length(halves)).as_py() or 2) < 2:
+        raise _not_points(name)
+    start, rest = (pc.list_element(halves, scalar(half)) for half in (0, 1))
+    words = pc.ascii_split_whitespace(pc.ascii_trim(rest, " \t)"))
+    numbers = np.append(floats(require_numbers(chunked(words.flatten()), name)), np.nan)
+    counts = to_numpy(pc.list_value_length(words), pa.int64(), 0)
+    firsts = counts.cumsum() - counts
+    x, y, third, fourth = (numbers[np.where(counts > i, firsts + i, -1)] for i in range(4))
+
+    starts = pc.dictionary_encode(start)
+    tags = [re.findall(_WKT_START, each)[0] for each in starts.dictionary.to_pylist()]
+    measured = np.array([*(axes.lower() == "m" for _, axes in tags), False])
+    is_measure = measured[to_numpy(starts.indices, pa.int64(), -1)]
     z, m = np.where(is_measure, np.nan, third), np.where(is_measure, third, fourth)
-    return Coordinates(x, y, _if_any(z), _if_any(m), _only_srid(srids, name))
+    srid = _only_srid(np.array([float(srid or 0) for srid, _ in tags]), name)
+    return Coordinates(x, y, _if_any(z), _if_any(m), srid)
 
 
 def _unhexed(digits: pa.Array) -> pa.Array:

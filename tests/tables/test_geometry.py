@@ -126,9 +126,10 @@ def test_lengths_are_right_where_a_projection_stretches(crs, lon, lat):
 
 
 def test_a_true_projection_stays_planar_and_a_stretched_one_warns_if_forced():
-    points, _ = northward(32632)
+    points, _ = northward(2154, 2, 47)  # its origin lies far to the south
     points.loc[0, "geometry"] = shapely.Point(0, 0)
-    assert "start_x" in ft.summarize(points.assign(segment_id=0))
+    with pytest.warns(ft.UnusableRowsWarning):
+        assert "start_x" in ft.summarize(points.assign(segment_id=0))
     with pytest.warns(ft.InputWarning, match=r"lon='geometry\.lon'"):
         ft.segment(northward(3395)[0], x="geometry.x", y="geometry.y")
 
