@@ -34,7 +34,7 @@ from fasttraj.tables.coordinates import (
 from fasttraj.tables.dates import EVIDENT, is_time_of_day
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.names import ROLES, Id, id_names, spelling, tiers, usual_names
-from fasttraj.tables.times import ROW_ORDER, as_numbers, find_date, find_time_unit
+from fasttraj.tables.times import ROW_ORDER, as_numbers, clock_pattern, find_date, find_time_unit
 from fasttraj.tables.zones import checked_zone
 
 _SAMPLE_ROWS = 4096
@@ -107,6 +107,8 @@ def checked_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
         if keyword not in ColumnKeywords.__annotations__:
             raise unknown("keyword", keyword, ColumnKeywords.__annotations__)
     checked = {k: _named(k, v) if k in ROLES and v is not None else v for k, v in given.items()}
+    if (pattern := str(checked.get("time_unit")).lower()) in digits.PATTERNS:
+        checked["time_unit"] = pattern
     if checked.get("time_zone") is not None:
         checked["time_zone"] = checked_zone(checked["time_zone"])
     return checked
@@ -155,7 +157,7 @@ def find_columns(
 
 
 def _refuse_unused_dates(frame: Frame, columns: Columns) -> None:
-    """Ask about a count that starts again on each new date of a trajectory."""
+    """Ask about a count that looks like the time of day on the dates beside it."""
     time, unit = columns.time, columns.time_unit
     if time in (None, ROW_ORDER) or columns.date or unit is None or unit in digits.PATTERNS:
         return
@@ -163,6 +165,12 @@ def _refuse_unused_dates(frame: Frame, columns: Columns) -> None:
         numbers = as_numbers(plain(frame.column(str(time))), str(time))
         if numbers is None or len(frame) < 2 or not _is_bare_date(frame.column(date)):
             return
+        if unit == "s" and (pattern := clock_pattern(frame.column(str(time)), str(time))):
+            raise InputError(
+                f"Column {time!r} looks like the digits of a clock, not a count of seconds. ",
+                advice("Give {time_unit} if it is, ", time_unit=pattern),
+                advice("or {time_unit} if it is not.", time_unit=1),
+            )
         rows = np.flatnonzero(np.diff(floats(numbers)) < 0)
         if not 0 < len(rows) < len(frame) / 2:  # in no order, or newest first
             return

@@ -20,7 +20,7 @@ from fasttraj.tables.arrays import (
     trimmed,
     where_matches,
 )
-from fasttraj.tables.degrees import LETTERS, read_degrees
+from fasttraj.tables.degrees import LETTERS, read_degrees, refuse_degrees_and_minutes
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.geometry import decode_points
 from fasttraj.tables.names import usual_names
@@ -45,6 +45,7 @@ def read_coordinates(frame: Frame, x: str, y: str, geographic: bool) -> Pair:
     axes = {"lon": read_degrees(first, x, "lon"), "lat": read_degrees(second, y, "lat")}
     for axis, name in hemisphere_columns(frame, x, y).items():
         degrees = floats(axes[axis])
+        refuse_degrees_and_minutes(degrees, x if axis == "lon" else y)
         is_negative = where_matches(plain(frame.column(name)), _NEGATIVE[axis])
         # Degrees that already have their sign, or that count east up to 360, stay as they are.
         flips = is_negative & (degrees > 0) & (degrees <= 180)

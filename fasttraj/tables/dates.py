@@ -258,7 +258,7 @@ def is_time_of_day(column: pa.ChunkedArray) -> bool:
     first = head(column)
     if is_text(first.type):
         has_date = where_matches(first, r" \d+[-/. ]\w+[-/. ]\d|[a-zA-Z]{3}.* \d{4}\s*$")
-        return bool((where_matches(first, r"^\s*\d\d?:\d\d") & ~has_date).any())
+        return bool((where_matches(first, r"^\s*(\d\d?:\d\d|\d{4}(\d\d)?Z)") & ~has_date).any())
     return bool(pa.types.is_time(first.type))
 
 

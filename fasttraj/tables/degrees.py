@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, advice
 from fasttraj.tables.arrays import (
@@ -59,4 +60,15 @@ def read_degrees(column: pa.ChunkedArray, name: str, axis: str) -> pa.ChunkedArr
         for part in ("degrees", "minutes", "seconds")
     )
     size = degrees + np.nan_to_num(minutes) / 60 + np.nan_to_num(seconds) / 3600
+    refuse_degrees_and_minutes(size, name)
     return pa.chunked_array([nan_as_null(np.where(where_matches(text, "[-SW]"), -size, size))])
+
+
+def refuse_degrees_and_minutes(degrees: NDArray[np.float64], name: str) -> None:
+    """Receivers that give the hemisphere apart often write 33°30' as 3330."""
+    beyond = degrees[degrees > 360]
+    if len(beyond) > len(degrees) / 2 and (beyond % 100 < 60).all():
+        raise InputError(
+            f"Column {name!r} has {beyond[0]}, which looks like degrees and minutes run together, "
+            "as in NMEA. Convert each to degrees: value // 100 + value % 100 / 60."
+        )

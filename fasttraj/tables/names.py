@@ -47,10 +47,15 @@ _TIERS = {
 ROLES = tuple(_TIERS)
 """What a keyword can name a column as."""
 
+
+def _hemisphere(axis: str, letters: str) -> str:
+    return f"(gps)?{axis}({_SIDE}|{letters})|({_SIDE}|{letters}){axis}|{letters}{_SIDE}?"
+
+
 # Columns that qualify another, and have no keyword.
 _TIERS |= {
-    "lon hemisphere": (f"(gps)?(lon|long|lng|longitude)({_SIDE}|ew)|(ew|eastwest){_SIDE}?",),
-    "lat hemisphere": (f"(gps)?(lat|latitude)({_SIDE}|ns)|(ns|northsouth){_SIDE}?",),
+    "lon hemisphere": (_hemisphere("(lon|long|lng|longitude)", "(e|east)(or)?(w|west)"),),
+    "lat hemisphere": (_hemisphere("(lat|latitude)", "(n|north)(or)?(s|south)"),),
     "hour": ("hours?|hr|hh(mm(ss)?)?",),
     "study": ("studyid", "studyname"),
 }

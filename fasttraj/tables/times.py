@@ -119,7 +119,7 @@ def find_time_unit(frame: Frame, name: str, given: Mapping[str, Any]) -> Any:
     if (numbers := as_numbers(first, name)) is None:
         return unit
     if unit is None and find_date(frame, name, given):
-        return _clock_pattern(first, as_numbers(plain(column), name))
+        return clock_pattern(column, name)
     stamps = digits.fitting(numbers, digits.STAMPS)
     return stamps[0] if len(stamps) == 1 else unit
 
@@ -130,8 +130,12 @@ def _is_beyond_seconds(column: pa.ChunkedArray) -> bool:
     return len(first) > 0 and len(str(first[0].as_py()).partition(".")[0]) >= 12
 
 
-def _clock_pattern(first: pa.ChunkedArray, numbers: pa.ChunkedArray) -> str | None:
-    """Leading zeros show the pattern. Without them, 1200 could be noon or a count of seconds."""
+def clock_pattern(column: pa.ChunkedArray, name: str) -> str | None:
+    """How numbers write a clock, if leading zeros or their size show that they are no count."""
+    first = head(column, _SAMPLE_ROWS)
+    if not digits.fitting(as_numbers(first, name), digits.CLOCKS):
+        return None
+    numbers = as_numbers(plain(column), name)
     for pattern in digits.fitting(numbers, digits.CLOCKS):
         if is_text(first.type):
             is_full = pc.all(matches(trimmed(first), rf"^\d{{{len(pattern)}}}(\.|$)")).as_py()

@@ -138,3 +138,11 @@ def test_dates_beside_hours_are_asked_about(given):
 def test_a_count_that_starts_again_with_each_trajectory_needs_no_date():
     columns = {"trip_id": [1, 1, 1, 2], "date": ["2024-01-01"] * 3 + ["2024-01-02"]}
     assert find(POINTS | columns | {"time": [0, 1, 2, 0]}, time_unit="s").date is None
+
+
+def test_a_clock_that_is_called_seconds_is_asked_about():
+    columns = POINTS | {"date": ["2024-01-01"] * 4, "time": [105958, 105959, 110000, 110001]}
+    with pytest.raises(InputError, match="digits of a clock"):
+        find(columns, time_unit="s")
+    assert find(columns, time_unit=1).date is None
+    assert find(columns, time_unit="HHMMSS").date == "date"

@@ -99,6 +99,8 @@ def test_the_order_within_one_column_is_never_guessed():
         ({"path": ["[[-8.6,41.1],[-8.5,41.2]]"]}, "'path' holds a whole trip"),
         ({"route": ["LINESTRING (1 2, 3 4)"]}, "'route' holds a whole trip"),
         ({"points": [[[1.0, 2.0], [3.0, 4.0]]]}, "'points' holds a whole trip"),
+        ({"lon": ["07010.1W"], "lat": ["3330.5S"]}, "degrees and minutes"),
+        ({"lon": [7010.1], "EorW": ["W"], "lat": [3330.5]}, "degrees and minutes"),
         ({"location": ["Oslo"]}, "no coordinates.*position="),
     ],
 )

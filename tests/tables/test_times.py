@@ -143,6 +143,7 @@ def test_fourteen_digits_are_never_seconds():
         ([235730.25, 10], {}, [time(23, 57, 30, 250_000), time(0, 0, 10)]),
         (["000600", "001200"], {}, [time(0, 6), time(0, 12)]),
         (["0600", "1200"], {}, [time(6), time(12)]),
+        (["0600Z", "120030Z"], {}, [time(6, tzinfo=UTC), time(12, 0, 30, tzinfo=UTC)]),
         ([600, 0], {"time_unit": "hhmm"}, [time(6), time(0)]),
         ([600, 0], {"time_unit": "s", "date": "date"}, [time(0, 10), time(0)]),
         ([1.5, 3], {"time_unit": 3600, "date": "date"}, [time(1, 30), time(3)]),
