@@ -1,23 +1,22 @@
 """Reading files, folders and globs as one table."""
 
 import math
-import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from fasttraj.errors import FilePath, InputError, InputWarning, joined
+from fasttraj.io.aligning import aligned_schemas, partition_values
 from fasttraj.io.folders import refuse_table_formats
 from fasttraj.io.formats.columnar import ARROW_FILE_MAGIC, arrow_part, parquet_part
 from fasttraj.io.formats.geolife import geolife_parts
 from fasttraj.io.formats.gis import gis_part
 from fasttraj.io.formats.gpx import gpx_part
-from fasttraj.io.parts import Part, aligned_names, conformed, shared_schema
+from fasttraj.io.parts import Part, conformed, shared_schema
 from fasttraj.io.sources import (
     File,
     Inputs,
@@ -31,12 +30,11 @@ from fasttraj.io.sources import (
 )
 from fasttraj.io.text.delimited import TextFile
 from fasttraj.io.text.typed import typed_texts
-from fasttraj.io.unnamed import FILE_ID, with_file_ids
-from fasttraj.tables.arrays import scalar
+from fasttraj.io.unnamed import with_file_ids
 from fasttraj.tables.columns import ColumnKeywords, checked_keywords, find_columns, find_position
 from fasttraj.tables.coordinates import read_coordinates
 from fasttraj.tables.frames import Frame
-from fasttraj.tables.names import ROLES, id_names, usual_names
+from fasttraj.tables.names import ROLES, usual_names
 from fasttraj.tables.times import read_clock
 
 _MOST_NAMES_SHOWN = 10
@@ -44,7 +42,6 @@ _JSON_SAMPLE_BYTES = 1 << 12
 _SCAN_KEEP_BYTES = 1 << 24
 _MAGIC = {b"PAR1": "parquet", ARROW_FILE_MAGIC: "arrow", b"\xff\xff\xff\xff": "arrow"}
 _OTHER_FORMATS = re.compile(r"\.(xls[xm]?|ods|(nd)?jsonl?|fit|tcx|xml|tar|zip)")
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read(inputs: Inputs, **keywords: Unpack[ColumnKeywords]) -> pa.Table:
@@ -140,8 +137,8 @@ def _open(
     files, passed_over = list_files(inputs)
     parts = _parts(files, given, plan)
     _tell_of(passed_over, [file for name, file in files.items() if name not in parts], files)
-    constants = _partition_values([part.file for part in parts.values()])
-    schemas = _aligned_schemas(parts, constants, given)
+    constants = partition_values([part.file for part in parts.values()])
+    schemas = aligned_schemas(parts, constants, given)
     schema = shared_schema([part.file for part in parts.values()], schemas)
     sources = list(zip(parts.values(), schemas, constants, strict=True))
 
@@ -172,46 +169,6 @@ def _tell_of(others: list[File], empty: list[File], files: Mapping[str, File]) -
             refuse_table_formats(f.parent for f in files.values() if format_of(f) == "parquet")
         except InputError as error:
             warnings.warn(InputWarning(error), stacklevel=4)
-
-
-def _aligned_schemas(
-    parts: Mapping[str, Part], constants: list[dict[str, pa.Scalar]], given: Mapping[str, Any]
-) -> list[pa.Schema]:
-    """Each part's schema under the names that all share, and then its constants."""
-    tables = [part for part in parts.values() if not part.names_its_tracks]
-    if 0 < len(tables) < len(parts):
-        return _beside_tables(parts, constants, given)
-    return _aligned([part.schema for part in parts.values()], constants)
-
-
-def _aligned(schemas: list[pa.Schema], constants: list[dict[str, pa.Scalar]]) -> list[pa.Schema]:
-    headers, aligned = aligned_names([schema.names for schema in schemas]), []
-    for schema, names, values in zip(schemas, headers, constants, strict=True):
-        fields = [field.with_name(name) for field, name in zip(schema, names, strict=True)]
-        fields += [pa.field(key, value.type) for key, value in values.items() if key not in names]
-        aligned.append(pa.schema(fields, schema.metadata))
-    return aligned
-
-
-def _beside_tables(
-    parts: Mapping[str, Part], constants: list[dict[str, pa.Scalar]], given: Mapping[str, Any]
-) -> list[pa.Schema]:
-    """GPX and GeoLife files among tables take the tables' id column, and their kind of time."""
-    table = next(part.schema for part in parts.values() if not part.names_its_tracks)
-    id = (*id_names(given.get("id")), *usual_names(table.names, "id"), FILE_ID)[0]
-    zones = [getattr(table.field(n).type, "tz", "") for n in usual_names(table.names, "time")]
-    schemas = []
-    for (name, part), values in zip(parts.items(), constants, strict=True):
-        schema = part.schema
-        if part.names_its_tracks:
-            schema = schema.set(0, schema.field(0).with_name(id))
-            if zones == [None] and not given.get("time_zone"):
-                place = schema.get_field_index("time")
-                schema = schema.set(place, pa.field("time", pa.timestamp(schema[place].type.unit)))
-        elif id == FILE_ID:
-            values.setdefault(id, scalar(name))
-        schemas.append(schema)
-    return _aligned(schemas, constants)
 
 
 def _format(file: File) -> str:
@@ -268,24 +225,3 @@ def _parts(files: Mapping[str, File], given: Mapping[str, Any], plan: _Plan) -> 
             texts, (t.as_written() if verbatim else t.as_values() for t in typed), strict=True
         )
     return {name: parts[name] for name in files if name in parts}
-
-
-def _partition_values(files: Sequence[File]) -> list[dict[str, pa.Scalar]]:
-    """For each file, the values that the KEY=VALUE folders of its path give to all of its rows."""
-    paths = [str(file).replace(os.sep, "/") for file in files]
-    pairs = [
-        {key: unquote(value) for key, value in re.findall(r"(?<![^/])([^/=]+)=([^/]*)/", path)}
-        for path in paths
-    ]
-    texts = {
-        key
-        for values in pairs
-        for key, value in values.items()
-        if value != _HIVE_NULL and not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value)
-    }
-
-    def typed(key: str, value: str) -> pa.Scalar:
-        kind = pa.string() if key in texts else pa.int64()
-        return pa.nulls(1, kind)[0] if value == _HIVE_NULL else scalar(value).cast(kind)
-
-    return [{key: typed(key, value) for key, value in values.items()} for values in pairs]

@@ -69,6 +69,6 @@ def refuse_degrees_and_minutes(degrees: NDArray[np.float64], name: str) -> None:
     beyond = degrees[degrees > 360]
     if len(beyond) > len(degrees) / 2 and (beyond % 100 < 60).all():
         raise InputError(
-            f"Column {name!r} has {beyond[0]}, which looks like degrees and minutes run together, "
+            f"Column {name!r} has {beyond[0]}, which looks like degrees and minutes in one number, "
             "as in NMEA. Convert each to degrees: value // 100 + value % 100 / 60."
         )
