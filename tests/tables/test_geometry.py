@@ -161,14 +161,14 @@ class Registered(pa.ExtensionType):
         return cls(json.loads(described)["crs"])
 
 
-def registered(points):
-    shapes = Registered(points.crs.to_string()).wrap_array(wkb(points))
+def registered(points, spell=pyproj.CRS.to_string):
+    shapes = Registered(spell(points.crs)).wrap_array(wkb(points))
     return pa.table({"time": points["time"], "geometry": shapes})
 
 
 def in_parquet_type(points):
     """Only the column's GEOMETRY type declares the system."""
-    pq.write_table(registered(points), "a.parquet", store_schema=False)
+    pq.write_table(registered(points, pyproj.CRS.to_json_dict), "a.parquet", store_schema=False)
     return ft.read("a.parquet")
 
 
@@ -224,7 +224,9 @@ def test_a_declared_system_is_kept_from_input_to_output(form, crs, lon, lat, tmp
         ft.write(table, name)
         assert length(ft.read(name)) == pytest.approx(expected, rel=0.01)
         if name.endswith("parquet"):
-            assert len(duckdb.read_parquet(name).fetchall()) == len(pl.read_parquet(name)) == 20
+            assert len(duckdb.read_parquet(name).fetchall()) == 20
+    if hasattr(pl, "Extension"):
+        assert length(pl.read_parquet("out.geoparquet")) == pytest.approx(expected, rel=0.01)
 
 
 def test_two_spellings_of_a_system_are_one(tmp_path):

@@ -67,7 +67,7 @@ def schema_of(file: pq.ParquetFile) -> pa.Schema:
     schema = file.schema_arrow
     systems = {}
     for column in file.schema:
-        if column.logical_type.type in ("GEOMETRY", "GEOGRAPHY"):
+        if str(column.logical_type).startswith(("Geometry", "Geography")):
             crs = json.loads(column.logical_type.to_json()).get("crs") or LON_LAT
             if crs.startswith("projjson:"):  # the key under which the file keeps it
                 key = crs.removeprefix("projjson:").encode()
