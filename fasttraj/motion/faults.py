@@ -14,8 +14,9 @@ from fasttraj.runtime.jit import In, Out, inline, kernel
 
 SPIKE, STALE = 1, 2
 
-# A leap is a step this many times any speed that the run holds nearby for five steps.
-_LEAP, _HELD_STEPS = 3.0, 5
+# A leap is a step this many times any speed that the run holds nearby for five steps. A plane
+# has no unit to tell noise by, so there it takes more.
+_LEAP, _PLANE_LEAP, _HELD_STEPS = 3.0, 5.0, 5
 # On the Earth, a shorter or slower step is a receiver's noise or a short errand (m and m/s).
 _SHORTEST_LEAP, _SLOWEST_LEAP = 20.0, 5.0
 # A spike is up to three fixes, reached by a leap, on a detour this many times the direct way. If
@@ -27,25 +28,6 @@ _SPARSE_NS = 120 * NS_PER_SECOND
 _SPARSE_LEAP = 30.0
 # At either end of a run no return gives a spike away, so only an absurd speed does.
 _END_LEAP = 150.0
-
-
-@inline
-def _spike_end(
-    time: In[np.int64],
-    x: Out[np.float64],
-    y: Out[np.float64],
-    length: In[np.float64],
-    geographic: bool,
-    first: int,
-    most: int,
-) -> int:
-    """The fix after a spike of at most `most` fixes that starts at `first`, or 0."""
-    for end in range(first + 1, min(first + most + 1, len(time))):
-        direct = distance(x[first - 1], y[first - 1], x[end], y[end], geographic)
-        out, back = length[first], length[end]
-        if out + back > _DETOUR * direct and max(out, back) < 3 * min(out, back):
-            return end
-    return 0
 
 
 @inline
@@ -74,6 +56,8 @@ def _find_spike(
     y: Out[np.float64],
     length: In[np.float64],
     speed: In[np.float32],
+    east: In[np.float32],
+    north: In[np.float32],
     geographic: bool,
     leap: int,
 ) -> tuple[int, int]:
@@ -81,13 +65,23 @@ def _find_spike(
     step_ns = time[leap] - time[leap - 1]
     if step_ns > _SPARSE_NS and speed[leap] <= _SPARSE_LEAP:
         return 0, 0
-    is_absurd = geographic and length[leap] > SHORTEST_JUMP_M and is_too_fast(speed[leap], step_ns)
+    is_wild = geographic and length[leap] > SHORTEST_JUMP_M and is_too_fast(speed[leap], step_ns)
     # The leap leads into the spike or, after a long step, out of it.
-    for back in range(min(leap, 2)):
-        most = 1 if back else STRAY_FIXES if is_absurd else _SPIKE_FIXES
-        end = _spike_end(time, x, y, length, geographic, leap - back, most)
-        if end:
-            return leap - back, end
+    for first in range(leap, max(leap - 2, 0), -1):
+        most = 1 if first < leap else STRAY_FIXES if is_wild else _SPIKE_FIXES
+        for end in range(first + 1, min(first + most + 1, len(time))):
+            direct = distance(x[first - 1], y[first - 1], x[end], y[end], geographic)
+            out, back = length[first], length[end]
+            back_ns, is_even = time[end] - time[end - 1], max(out, back) < 3 * min(out, back)
+            is_brief = end == first + 1 or time[end] - time[first] <= _SPARSE_NS * _SPIKE_FIXES
+            if is_wild and is_too_fast(speed[end], back_ns):
+                is_even = True
+            elif end > first + _SPIKE_FIXES or not (is_brief or _LEAP * speed[end] > speed[leap]):
+                continue
+            if is_even and out + back > _DETOUR * direct:
+                pace = direct * NS_PER_SECOND / (time[end] - time[first - 1]) / _LEAP
+                if is_held_nearby(speed, east, north, geographic, leap, pace, _HELD_STEPS, False):
+                    return first, end
     if speed[leap] > _END_LEAP and leap in (1, len(time) - 1):
         return (0, 1) if leap == 1 else (leap, leap + 1)
     return 0, 0
@@ -132,7 +126,7 @@ def repair_faults(
 
     It also lists the leaps that belong to no spike, and returns their number.
     """
-    leap_count = 0
+    leap_count, ratio = 0, _LEAP if geographic else _PLANE_LEAP
     for run in range(len(offsets) - 1):
         a, b = offsets[run], offsets[run + 1]
         count = b - a
@@ -143,8 +137,8 @@ def repair_faults(
         while i < count and count >= 4:
             if i >= block_end:
                 block_end = min(i + NEARBY, count)
-                top, held, halts = top_speeds(speed_bits[a + i : a + block_end])
-                limit = _LEAP * held
+                top, held, halts = top_speeds(speed_bits[a + i : min(a + block_end + 4, b)])
+                limit = ratio * held
                 limit = min(max(limit, _SLOWEST_LEAP), JET_SPEED) if geographic else limit
                 if not halts and top <= limit:
                     i = block_end
@@ -159,9 +153,9 @@ def repair_faults(
                 if first > 1 and i + 1 < count and _is_stale(time, speed, first, i + 1):
                     end, kind = i + 1, STALE
             elif not (geographic and length[i] < _SHORTEST_LEAP) and not is_held_nearby(
-                speed, east, north, geographic, i, speed[i] / _LEAP, _HELD_STEPS, False
+                speed, east, north, geographic, i, speed[i] / ratio, _HELD_STEPS, False
             ):
-                first, end = _find_spike(time, x, y, length, speed, geographic, i)
+                first, end = _find_spike(time, x, y, length, speed, east, north, geographic, i)
                 leaps[leap_count] = a + i
                 leap_count += end == 0
             if end:

@@ -1,14 +1,14 @@
 """The motion that every method, `features` and `summarize` start from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.motion.faults import repair_faults
-from fasttraj.motion.jumps import FAR_JUMP_M, find_jumps
+from fasttraj.motion.jumps import FAR, NONE, find_jumps
 from fasttraj.motion.steps import measure_steps, merge_ties
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import scratch
@@ -79,33 +79,32 @@ def make_fixes(
     speed, east, north = scratch((3, count), np.float32)
     geographic, fault = batch.geographic, np.zeros(count, np.uint8)
     measure_steps(time, x, y, offsets, geographic, length, speed, east, north)
-    jumps = np.empty(0, np.int64)
-    if repair:
-        leaps, bits = scratch(count, np.int64), speed.view(np.int32)
-        steps = length, speed, bits, east, north
-        if found := repair_faults(time, offsets, geographic, x, y, *steps, fault, leaps):
-            leaps, is_jump = leaps[:found], np.empty(found, bool)
-            find_jumps(time, offsets, geographic, length, speed, east, north, leaps, is_jump)
-            jumps = leaps[is_jump]
-    if len(jumps):
-        is_far = length[jumps] > (FAR_JUMP_M if geographic else 0)
-        offsets = _split_runs(time, offsets, jumps[is_far])
-        # A method sees a near jump as a step like the one before it.
-        before = jumps - 1
-        for values in (speed, east, north):
-            values[jumps] = ~is_far * values[before]
-        length[jumps] = speed[jumps] * abs(time[jumps] - time[before]) / NS_PER_SECOND
     own = tuple(np.fmax.reduceat(values[:stop], point) for values in channels)
-    return Fixes(
-        offsets, time, x, y, geographic, length, speed, east, north, point, fault, own, jumps
+    fixes = Fixes(offsets, time, x, y, geographic, length, speed, east, north, point, fault, own)
+    if not repair:
+        return fixes
+    leaps, steps = scratch(count, np.int64), (length, speed, speed.view(np.int32), east, north)
+    found = repair_faults(time, offsets, geographic, x, y, *steps, fault, leaps)
+    return _broken_at_jumps(fixes, leaps[:found]) if found else fixes
+
+
+def _broken_at_jumps(fixes: Fixes, leaps: NDArray[np.int64]) -> Fixes:
+    """The fixes with a new run at each far jump among the leaps. Their arrays are changed."""
+    time, length, speed, offsets = fixes.time, fixes.length, fixes.speed, fixes.offsets
+    kinds = np.empty(len(leaps), np.int8)
+    find_jumps(
+        time, offsets, fixes.geographic, length, speed, fixes.east, fixes.north, leaps, kinds
     )
-
-
-def _split_runs(
-    time: NDArray[np.int64], offsets: NDArray[np.int64], starts: NDArray[np.int64]
-) -> NDArray[np.int64]:
-    """The offsets with more runs, whose times now count from their own start."""
-    offsets = np.insert(offsets, offsets.searchsorted(starts), starts)
-    for start, end in zip(starts, offsets[offsets.searchsorted(starts) + 1], strict=True):
-        time[start:end] -= time[start]
-    return offsets
+    if not kinds.any():
+        return fixes
+    jumps, far = leaps[kinds != NONE], leaps[kinds == FAR]
+    # A method sees a near jump as a step like the one before it.
+    for values in (speed, fixes.east, fixes.north):
+        values[jumps] = values[jumps - 1]
+        values[far] = 0
+    length[jumps] = speed[jumps] * ((time[jumps] - time[jumps - 1]) / NS_PER_SECOND)
+    if len(far):
+        offsets = np.insert(offsets, offsets.searchsorted(far), far)
+        for start, end in zip(far, offsets[offsets.searchsorted(far) + 1], strict=True):
+            time[start:end] -= time[start]
+    return replace(fixes, offsets=offsets, jumps=jumps)

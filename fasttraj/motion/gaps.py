@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, Row, advice
-from fasttraj.motion.silences import ALIKE, SHORTEST_GAP_NS, USUAL_STEPS, find_gaps
+from fasttraj.motion.silences import ALIKE, SHORTEST_GAP_NS, USUAL_STEPS, automatic_gaps
 from fasttraj.options import either, nanoseconds, positive_duration
 from fasttraj.runtime.jit import In, Out, kernel, scratch
 from fasttraj.tracks.batch import Batch
@@ -72,11 +72,7 @@ def split_at_gaps(batch: Batch, max_gap: Any) -> NDArray[np.int64]:
             ". ",
             advice("Check {time_unit}, or set placeholder times to null."),
         )
-    gaps = ends[:count]
-    if auto and count:
-        is_gap, track_gaps = np.empty(count, bool), gaps.searchsorted(batch.offsets)
-        find_gaps(*batch.arrays(), tick, gaps, track_gaps, scratch(len(batch), np.float64), is_gap)
-        gaps = gaps[is_gap]
+    gaps = automatic_gaps(batch, ends[:count]) if auto and count else ends[:count]
     if batch.breaks is not None and max_gap is not None:
         gaps = np.append(gaps, batch.breaks)
     return runs_from(batch, gaps)

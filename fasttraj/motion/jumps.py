@@ -9,14 +9,15 @@ from fasttraj.runtime.jit import In, Out, inline, kernel
 STRAY_FIXES = 10
 """So few fixes, cut off by a jump, are a fault rather than a stretch of the track."""
 
-FAR_JUMP_M = 5000.0
-"""On the Earth, a shorter jump is a receiver correcting itself, and the run goes on across it."""
+NONE, NEAR, FAR = range(3)
+"""A run goes on across a near jump, which is a late timestamp or a receiver correcting itself."""
+_FAR_M = 5000.0
 
 # A jump is this many times any speed that the track holds nearby for a few steps.
 _EARTH_RATIO, _HELD_STEPS = 4.0, 3
 # On the Earth it is also longer than a receiver's error, and faster than a car; or than a fast
 # train, given the time to gather speed; or than a jet, given the time for a flight.
-SHORTEST_JUMP_M, _SHORTEST_MISTIMED_M = 300.0, 50.0
+SHORTEST_JUMP_M = 300.0
 _CAR_SPEED, _TRAIN_ACCELERATION = 50.0, 0.05
 _FLIGHT_S = 20 * 60.0
 # A plane has no unit, and an eye's saccade is real. So a jump is far faster than steady travel on
@@ -36,34 +37,35 @@ def is_too_fast(speed: float, step_ns: int) -> bool:
 
 
 @inline
-def _stands_alone(time: In[np.int64], length: In[np.float64], at: int, geographic: bool) -> bool:
-    """Whether hardly a step nearby is nearly as long, or hardly one nearly as brief.
-
-    Where such steps are routine, they are the noise of the record and no break in it.
-    """
+def _kind_by_neighbours(
+    time: In[np.int64], length: In[np.float64], at: int, geographic: bool
+) -> int:
+    """A step that is too fast is a jump only if few around it are as long, or few as brief."""
     reach, as_long, as_brief = _BESIDE if geographic else NEARBY, 0, 0
     for i in range(max(at - reach, 1), min(at + reach + 1, len(time))):
         as_long += 4 * length[i] > length[at]
         as_brief += time[i] - time[i - 1] < 3 * (time[at] - time[at - 1])
-    is_far = as_long <= 3 and (not geographic or length[at] > SHORTEST_JUMP_M)
-    is_mistimed = as_brief <= 2 and (not geographic or length[at] > _SHORTEST_MISTIMED_M)
-    return is_far or is_mistimed
+    if as_long <= 3 and (not geographic or length[at] > SHORTEST_JUMP_M):
+        return FAR if not geographic or length[at] > _FAR_M else NEAR
+    return NEAR if as_brief <= 2 else NONE
 
 
 @inline
 def _travels(
     length: In[np.float64], east: In[np.float32], north: In[np.float32], first: int, end: int
 ) -> bool:
-    """Whether most of these steps exist, and they keep much the same direction."""
+    """Whether most of these steps exist, none dominates, and they keep to one direction."""
     first, end = max(first, 1), min(end, len(length))
-    path = x = y = 0.0
+    path = longest = x = y = 0.0
     for i in range(first, end):
         path, x, y = path + length[i], x + length[i] * east[i], y + length[i] * north[i]
-    return 2 * (end - first) > _BESIDE and x * x + y * y > (_STRAIGHT * path) ** 2
+        longest = max(longest, length[i])
+    is_even = 2 * (end - first) > _BESIDE and 2 * longest < path
+    return is_even and x * x + y * y > (_STRAIGHT * path) ** 2
 
 
 @inline
-def _is_jump(
+def _kind_of_jump(
     time: In[np.int64],
     length: In[np.float64],
     speed: In[np.float32],
@@ -71,7 +73,7 @@ def _is_jump(
     north: In[np.float32],
     geographic: bool,
     at: int,
-) -> bool:
+) -> int:
     """For the step that arrives at a fix of one run, once its spikes are repaired."""
     ratio = _EARTH_RATIO
     if not geographic:
@@ -80,12 +82,13 @@ def _is_jump(
         ratio = _PLANE_RATIO if before and after else _STILL_PLANE_RATIO
         # Positions that stand quite still give no scale to judge by.
         if not is_held_nearby(speed, east, north, False, at, 0.0, _BESIDE, True):
-            return False
+            return NONE
     elif not is_too_fast(speed[at], time[at] - time[at - 1]):
-        return False
-    return _stands_alone(time, length, at, geographic) and not is_held_nearby(
-        speed, east, north, geographic, at, speed[at] / ratio, _HELD_STEPS, True
-    )
+        return NONE
+    pace = speed[at] / ratio
+    if is_held_nearby(speed, east, north, geographic, at, pace, _HELD_STEPS, True):
+        return NONE
+    return _kind_by_neighbours(time, length, at, geographic)
 
 
 @kernel
@@ -98,14 +101,14 @@ def find_jumps(
     east: In[np.float32],
     north: In[np.float32],
     leaps: In[np.int64],
-    is_jump: Out[np.bool_],
+    kinds: Out[np.int8],
 ) -> None:
-    """Which of these fixes, in order, are reached by a jump."""
+    """The kind of jump, if any, by which each of these fixes is reached. They are in order."""
     run = 0
     for k in range(len(leaps)):
         while offsets[run + 1] <= leaps[k]:
             run += 1
         a, b = offsets[run], offsets[run + 1]
-        is_jump[k] = _is_jump(
+        kinds[k] = _kind_of_jump(
             time[a:b], length[a:b], speed[a:b], east[a:b], north[a:b], geographic, leaps[k] - a
         )

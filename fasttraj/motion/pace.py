@@ -10,22 +10,24 @@ NEARBY = 64
 JET_SPEED = 350.0
 """On the Earth, in m/s. Whatever is faster flies straight."""
 
+# On the Earth, fast steps that make up this share are noise, as with Argos, rather than faults.
+_OFTEN, _FEWEST_OFTEN = 0.2, 12
+
 
 @inline
-def top_speeds(bits: In[np.int32]) -> tuple[float, float, int]:
-    """The top speed, the top speed held for five steps, and the number of halts.
+def top_speeds(bits: In[np.int32]) -> tuple[float, float, bool]:
+    """The top speed, the top speed held for five steps, and whether there is a halt.
 
     Speeds come as the bits of float32. Positive floats order as their bits do, and only an integer
     maximum vectorises.
     """
-    top = held = np.int32(0)
-    halts = 0
-    for i in range(len(bits)):
-        top = max(top, bits[i])
-        halts += bits[i] == 0
+    top = held = halts = np.int32(0)
     for i in range(len(bits) - 4):
         held = max(held, min(bits[i], bits[i + 1], bits[i + 2], bits[i + 3], bits[i + 4]))
-    return float(np.int32(top).view(np.float32)), float(np.int32(held).view(np.float32)), halts
+        top, halts = max(top, bits[i]), np.int32(halts | np.int32(bits[i] == 0))
+    for value in bits[max(len(bits) - 4, 0) :]:
+        top, halts = max(top, value), np.int32(halts | np.int32(value == 0))
+    return float(np.int32(top).view(np.float32)), float(np.int32(held).view(np.float32)), bool(halts > 0)
 
 
 @inline
@@ -39,14 +41,17 @@ def is_held_nearby(
     steps: int,
     past_halts: bool,
 ) -> bool:
-    """Whether a run keeps up `pace` for so many steps in a row, or for all it has, near `at`."""
-    steps, streak = min(steps, len(speed) - 1), 0
-    for i in range(max(at - NEARBY, 1), min(at + NEARBY + 1, len(speed))):
+    """Whether, near `at`, a run keeps up `pace` for so many steps in a row, or reaches it often."""
+    first, end = max(at - NEARBY, 1), min(at + NEARBY + 1, len(speed))
+    steps, often = min(steps, len(speed) - 1), max(_OFTEN * (end - first), _FEWEST_OFTEN)
+    streak = count = 0
+    for i in range(first, end):
         if past_halts and speed[i] == 0:
             continue
         turns = east[i] * east[i - 1] + north[i] * north[i - 1] < 0
         is_wild = geographic and speed[i] > JET_SPEED and turns
-        streak = streak + 1 if speed[i] >= pace and not is_wild else 0
-        if streak == steps:
+        reaches = speed[i] >= pace and not is_wild
+        streak, count = streak + 1 if reaches else 0, count + reaches
+        if streak == steps or (geographic and count > often):
             return True
     return False

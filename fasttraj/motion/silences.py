@@ -1,11 +1,16 @@
-"""Which long steps are gaps, when `max_gap` is "auto"."""
+"""Which long steps are gaps, when `max_gap` is "auto".
+
+A *silence* is a step of at least a third of the shortest gap. A *burst* lies between two silences.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fasttraj.motion.geodesy import distance
 from fasttraj.motion.ranks import select
 from fasttraj.options import NS_PER_SECOND
-from fasttraj.runtime.jit import In, Out, inline, kernel, unsigned
+from fasttraj.runtime.jit import In, Out, inline, kernel, scratch, unsigned
+from fasttraj.tracks.batch import Batch
 from fasttraj.tracks.ordering import comes_first
 
 _MINUTE_NS = 60 * NS_PER_SECOND
@@ -137,8 +142,40 @@ def _is_travel(
     return (is_glimpse or is_at_rest) and silence_ns <= _LONGEST_UNSCHEDULED_NS
 
 
+def automatic_gaps(batch: Batch, silences: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Those of the points after a silence that follow a gap."""
+    is_gap, firsts = np.zeros(len(silences), bool), silences.searchsorted(batch.offsets)
+    tick, work = batch.ns_per_tick, scratch(len(batch), np.float64)
+    _mark_unusual(batch.time, batch.offsets, SHORTEST_GAP_NS / tick, silences, firsts, work, is_gap)
+    if np.diff(firsts).max() > _ROUTINE:
+        _clear_travel(*batch.arrays(), tick, silences, firsts, is_gap)
+    return silences[is_gap]
+
+
 @kernel
-def find_gaps(
+def _mark_unusual(
+    times: In[np.int64],
+    offsets: In[np.int64],
+    shortest: float,
+    silences: In[np.int64],
+    firsts: In[np.int64],
+    work: Out[np.float64],
+    is_gap: Out[np.bool_],
+) -> None:
+    for track in range(len(offsets) - 1):
+        time, usual = times[offsets[track] : offsets[track + 1]], -1.0
+        for k in range(firsts[track], firsts[track + 1]):
+            at = silences[k] - offsets[track]
+            if time[at] - time[at - 1] <= shortest or _is_in_sparse_stretch(time, at):
+                continue
+            if usual < 0:
+                is_brief = _is_mostly_brief(time, shortest / USUAL_STEPS)
+                usual = 0.0 if is_brief else _usual_step(time, work)
+            is_gap[k] = time[at] - time[at - 1] > USUAL_STEPS * usual
+
+
+@kernel
+def _clear_travel(
     times: In[np.int64],
     xs: In[np.float64],
     ys: In[np.float64],
@@ -146,24 +183,13 @@ def find_gaps(
     geographic: bool,
     ns_per_tick: int,
     silences: In[np.int64],
-    track_silences: In[np.int64],
-    work: Out[np.float64],
+    firsts: In[np.int64],
     is_gap: Out[np.bool_],
 ) -> None:
-    """`silences` are the points after long steps, and `track_silences` each track's first."""
     for track in range(len(offsets) - 1):
-        span, first = slice(offsets[track], offsets[track + 1]), track_silences[track]
-        time, x, y = times[span], xs[span], ys[span]
-        own = silences[first : track_silences[track + 1]]
-        if not len(own):
-            continue
-        limit = SHORTEST_GAP_NS / ns_per_tick
-        if not _is_mostly_brief(time, limit / USUAL_STEPS):
-            limit = max(limit, USUAL_STEPS * _usual_step(time, work))
+        start, stop, first = offsets[track], offsets[track + 1], firsts[track]
+        time, x, y = times[start:stop], xs[start:stop], ys[start:stop]
+        own = silences[first : firsts[track + 1]]
         for k in range(len(own)):
-            at = own[k] - offsets[track]
-            is_gap[first + k] = (
-                time[at] - time[at - 1] > limit
-                and not _is_in_sparse_stretch(time, at)
-                and not _is_travel(time, x, y, geographic, ns_per_tick, own, k, offsets[track])
-            )
+            if is_gap[first + k] and _is_travel(time, x, y, geographic, ns_per_tick, own, k, start):
+                is_gap[first + k] = False

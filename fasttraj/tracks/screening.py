@@ -53,14 +53,13 @@ def screen(
         batch = _without(batch, stale)
     counts["marked_bad"] = complete - len(batch)
 
-    found, mixed = np.zeros(len(batch), bool), None
-    if survey.doubtful and find_placeholders(*batch.arrays(), found):
-        counts["placeholder"] = int(np.count_nonzero(found))
-        batch = _without(batch, found)
-        found = np.zeros(len(batch), bool)
+    if survey.doubtful:
+        placeholders = np.zeros(len(batch), bool)
+        counts["placeholder"] = find_placeholders(*batch.arrays(), placeholders)
+        batch = _without(batch, placeholders)
 
-    breaks, tracks = [], len(batch.tracks)
-    if timed and may_be_mixed and find_zigzags(*batch.arrays(), batch.ns_per_tick, found):
+    breaks, tracks, mixed = [], len(batch.tracks), None
+    if timed and may_be_mixed and (found := find_zigzags(batch)) is not None:
         mixed, batch = batch.only(np.flatnonzero(found)), _without(batch, found)
         breaks.append(np.flatnonzero(np.append(False, found[:-1])[~found]))
         counts |= {"mixed": len(mixed), "mixed_tracks": len(mixed.tracks)}

@@ -9,9 +9,11 @@ stretch as mixed.
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel
+from fasttraj.tracks.batch import Batch
 from fasttraj.tracks.nearness import KM, east_scale, eastward, rough_distance
 
 _MEMORY = 16
@@ -20,17 +22,18 @@ _MEMORY = 16
 # Evidence is in nats. A return gives what chance cannot explain, and five clear ones are enough.
 _ENOUGH = 18.0
 _LEAST_PER_RETURN, _MOST_PER_RETURN = 1.0, 4.0
+_BY_CHANCE = 1.0
 _PER_STEP, _PER_STRAY_HOP = 0.4, 6.0
 _PER_FAST_HOP = 2.0
-_BY_CHANCE = 1.0
-# Eye trackers flicker between two near places, and a plane has no unit to tell that from mixing.
-# There, a return at a time of its own must be far clearer, or go on for far longer.
-_FLICKER = 2.5
+# One thing returns too: a ferry on its timetable, an aircraft that holds, a flickering eye tracker.
+# So a hop that one thing could have made counts for far less.
+_BY_HABIT = 2.5
 
 # On the Earth, a shorter hop is a receiver's noise and a slower one may be an animal's routine.
 SHORTEST_HOP, _SLOWEST_HOP = 0.1 * KM, 0.003 * KM
-# A ferry that is logged at its berths returns to the very spot, but its hops are not fast.
-_FAST_HOP = 0.03 * KM
+# Speeds in km/s. Nothing circles faster than the second, nor faster than the first unless its
+# circle is small and its speed steady.
+_CIRCLING_SPEEDS, _CIRCLE, _STEADY = (0.03 * KM, 0.15 * KM), 25 * KM, 2.5
 # Nothing turns back at this speed. It shows a fleet too large for any return to be remembered.
 _IMPOSSIBLE_LENGTH, _IMPOSSIBLE_SPEED = 2 * KM, 0.4 * KM
 # On a plane, a hop is this many times the usual distance between near points.
@@ -124,6 +127,12 @@ def _landing(
 
 
 @inline
+def _is_too_fast_to_circle(length: float, speed: float, speed_before: float) -> bool:
+    is_steady = speed_before / _STEADY < speed < speed_before * _STEADY
+    return speed > _CIRCLING_SPEEDS[int(is_steady and length < _CIRCLE)]
+
+
+@inline
 def _weigh_step(
     time: In[np.int64],
     x: In[np.float64],
@@ -133,79 +142,124 @@ def _weigh_step(
     points: tuple[int, int, int],
     shortest: float,
     last_hop: float,
-) -> tuple[float, float, int]:
-    """For the step into the last of three points: its evidence, length and earliest point."""
+    last_lag: int,
+) -> tuple[float, float, int, int]:
+    """For the step into the last of three points: its evidence and length; and, if it returns, the
+    point that it lands beside and how far back that is. `last_lag` is that of the step before.
+    """
     a, b, c = points
-    length, is_tied = rough_distance(x[b], y[b], x[c], y[c], geographic), time[b] == time[c]
-    speed = length * NS_PER_SECOND / ((time[c] - time[a if is_tied else b]) * float(ns_per_tick))
-    gain, earliest = -_PER_STEP - _PER_STRAY_HOP * min(length / last_hop, 1.0), a
+    per_second, is_tied = NS_PER_SECOND / ns_per_tick, time[b] == time[c]
+    length = rough_distance(x[b], y[b], x[c], y[c], geographic)
+    speed = length * per_second / (time[c] - time[a if is_tied else b])
+    gain = -_PER_STEP - _PER_STRAY_HOP * min(length / last_hop, 1.0)
     if length <= shortest or (geographic and not is_tied and speed <= _SLOWEST_HOP):
-        return gain, length, earliest
+        return gain, length, a, 0
 
     beside, apart, lag = _landing(time, x, y, geographic, a, c)
-    is_fast = geographic and speed > _FAST_HOP
-    if geographic or is_tied:
-        surprise = math.log((length / apart) ** 2 / lag) - _BY_CHANCE
-        returns = surprise >= _LEAST_PER_RETURN
-    else:  # the noise may lie along a line, where chance brings points far closer
-        surprise = max(math.log(length / apart / lag) - _FLICKER, _PER_STEP)
-        returns = length > _PLANE_HOP * apart * lag
-    if returns:
-        same_spot = shortest if geographic and not (is_fast or is_tied) else 1e-9 * length
-        gain, earliest = min(surprise + _PER_FAST_HOP * is_fast, _MOST_PER_RETURN), beside
-        gain = gain if apart > same_spot else 0.0
+    surprise = math.log((length / apart) ** 2 / lag) - _BY_CHANCE
+    before = rough_distance(x[a], y[a], x[b], y[b], geographic)
+    is_fast = geographic and _is_too_fast_to_circle(
+        length, speed, before * per_second / (time[b] - time[a])
+    )
+    alternates = lag == 1 and last_lag == 1
+    if surprise < _LEAST_PER_RETURN:
+        beside, lag = a, 0
+    elif is_fast or is_tied:
+        gain = surprise + _PER_FAST_HOP * alternates if apart > 1e-9 * length else 0.0
+    elif apart <= (shortest if geographic else 1e-9 * length):  # the very spot, such as a berth
+        gain = 0.0
+    elif geographic and alternates:
+        gain = surprise
+    else:
+        gain = max(
+            math.log(length / apart / lag) - _BY_HABIT, _PER_STEP if alternates else -_PER_STEP
+        )
     if geographic and length > _IMPOSSIBLE_LENGTH and speed > _IMPOSSIBLE_SPEED:
         turns_back = rough_distance(x[a], y[a], x[c], y[c], True) < length
         gain = max(gain, _PER_FAST_HOP if turns_back else 0.0)
-    return gain, length, earliest
+    return min(gain, _MOST_PER_RETURN), length, beside, lag
+
+
+def find_zigzags(batch: Batch) -> NDArray[np.bool_] | None:
+    """Whether each point is in a mixed stretch; None if none is.
+
+    Points that share a time and lie over `SHORTEST_HOP` apart must be in order of position.
+    """
+    suspects = np.empty(len(batch) // _BLOCK + len(batch.tracks), np.int64)
+    shortest = np.empty(len(batch.tracks))
+    count = _suspect_blocks(*batch.arrays(), shortest, suspects)
+    if not count:
+        return None
+    found = np.zeros(len(batch), bool)
+    is_any = _follow_hops(*batch.arrays(), batch.ns_per_tick, shortest, suspects[:count], found)
+    return found if is_any else None
 
 
 @kernel
-def find_zigzags(
+def _suspect_blocks(
+    times: In[np.int64],
+    xs: In[np.float64],
+    ys: In[np.float64],
+    offsets: In[np.int64],
+    geographic: bool,
+    shortest: Out[np.float64],
+    suspects: Out[np.int64],
+) -> int:
+    """Find each track's shortest hop. List and count the blocks that deserve a look."""
+    count = 0
+    for track in range(len(offsets) - 1):
+        first, stop = offsets[track], offsets[track + 1]
+        shortest[track] = SHORTEST_HOP if geographic else _plane_hop(xs[first:stop], ys[first:stop])
+        for block in range(first, stop - 2, _BLOCK):
+            near = slice(block, min(block + _BLOCK + 1, stop))
+            suspects[count] = block
+            count += _deserves_a_look(times[near], xs[near], ys[near], shortest[track])
+    return count
+
+
+@kernel
+def _follow_hops(
     times: In[np.int64],
     xs: In[np.float64],
     ys: In[np.float64],
     offsets: In[np.int64],
     geographic: bool,
     ns_per_tick: int,
+    shortest: In[np.float64],
+    suspects: In[np.int64],
     found: Out[np.bool_],
 ) -> bool:
-    """Mark the points of each mixed stretch, and return whether there is one.
-
-    Points that share a time and lie over `SHORTEST_HOP` apart must be in order of position.
-    """
-    any_found = False
-    for track in range(len(offsets) - 1):
-        span = slice(offsets[track], offsets[track + 1])
-        time, x, y = times[span], xs[span], ys[span]
-        shortest = SHORTEST_HOP if geographic else _plane_hop(x, y)
-        evidence, hop, start = 0.0, np.inf, 0
-        done = 2
-        for block in range(0, len(x) - 2, _BLOCK):
-            near = slice(block, block + _BLOCK + 1)
-            if evidence == 0 and not _deserves_a_look(time[near], x[near], y[near], shortest):
+    """Weigh the steps around each suspect block, and on for as long as there is evidence."""
+    is_any, track, done = False, 0, 0
+    for block in suspects:
+        while offsets[track + 1] <= block:
+            track += 1
+        first, stop = offsets[track], offsets[track + 1]
+        time, x, y = times[first:stop], xs[first:stop], ys[first:stop]
+        evidence, hop, start, lag = 0.0, np.inf, 0, 0
+        for c in range(max(block - _BLOCK, done, first + 2) - first, len(x)):
+            if evidence == 0 and first + c > block + _BLOCK:
+                break
+            done = first + c + 1
+            if _is_in_crowd(time, c):
                 continue
-            # The stretch may have begun in the block before.
-            first, done = max(done, block - _BLOCK), min(block + _BLOCK + 2, len(x))
-            for c in range(first, done):
-                if _is_in_crowd(time, c):
-                    continue
-                b = _previous(time, c)
-                a = _previous(time, b)
-                if a < 0 or (evidence == 0 and not _is_hop(x, y, a, b, c, shortest)):
-                    continue
-                gain, length, earliest = _weigh_step(
-                    time, x, y, geographic, ns_per_tick, (a, b, c), shortest, hop
-                )
-                if gain > 0:
-                    start, hop = earliest if evidence == 0 else start, length
-                evidence = min(max(evidence + gain, 0.0), _ENOUGH + _MOST_PER_RETURN)
-                if gain > 0 and evidence >= _ENOUGH:
-                    any_found, end = True, c + 1
-                    while start > 0 and time[start - 1] == time[start]:
-                        start -= 1
-                    while end < len(x) and time[end] == time[c]:
-                        end += 1
-                    found[offsets[track] + start : offsets[track] + end] = True
-                    start = c
-    return any_found
+            b = _previous(time, c)
+            a = _previous(time, b)
+            if a < 0 or (evidence == 0 and not _is_hop(x, y, a, b, c, shortest[track])):
+                lag = 0
+                continue
+            gain, length, beside, lag = _weigh_step(
+                time, x, y, geographic, ns_per_tick, (a, b, c), shortest[track], hop, lag
+            )
+            if gain > 0:
+                start, hop = beside if evidence == 0 else start, length
+            evidence = min(max(evidence + gain, 0.0), _ENOUGH + _MOST_PER_RETURN)
+            if gain > 0 and evidence >= _ENOUGH:
+                is_any, end = True, c + 1
+                while start > 0 and time[start - 1] == time[start]:
+                    start -= 1
+                while end < len(x) and time[end] == time[c]:
+                    end += 1
+                found[first + start : first + end] = True
+                start = c
+    return is_any
