@@ -169,7 +169,7 @@ def _join_strays(fixes: Fixes, starts: Indices) -> tuple[Indices, Indices]:
 
     Also each segment's first fix, which is before its start if it has taken in a cold start.
     """
-    if fixes.time[fixes.jumps].all():
+    if not len(fixes.jumps) or fixes.time[fixes.jumps].all():  # no far jump
         return starts, starts
     run_starts, sizes = fixes.offsets[:-1], np.diff(fixes.offsets)
     opens_chain = ~np.isin(run_starts, fixes.jumps)  # a chain is the runs that far jumps link

@@ -70,15 +70,15 @@ def _find_spike(
     for first in range(leap, max(leap - 2, 0), -1):
         most = 1 if first < leap else STRAY_FIXES if is_wild else _SPIKE_FIXES
         for end in range(first + 1, min(first + most + 1, len(time))):
+            out, back, back_ns = length[first], length[end], time[end] - time[end - 1]
+            if not (is_wild and is_too_fast(speed[end], back_ns)):
+                if end > first + _SPIKE_FIXES or max(out, back) >= 3 * min(out, back):
+                    continue
+                is_lasting = time[end] - time[first] > _SPARSE_NS * _SPIKE_FIXES
+                if end > first + 1 and is_lasting and _LEAP * speed[end] < speed[leap]:
+                    continue
             direct = distance(x[first - 1], y[first - 1], x[end], y[end], geographic)
-            out, back = length[first], length[end]
-            back_ns, is_even = time[end] - time[end - 1], max(out, back) < 3 * min(out, back)
-            is_brief = end == first + 1 or time[end] - time[first] <= _SPARSE_NS * _SPIKE_FIXES
-            if is_wild and is_too_fast(speed[end], back_ns):
-                is_even = True
-            elif end > first + _SPIKE_FIXES or not (is_brief or _LEAP * speed[end] > speed[leap]):
-                continue
-            if is_even and out + back > _DETOUR * direct:
+            if out + back > _DETOUR * direct:
                 pace = direct * NS_PER_SECOND / (time[end] - time[first - 1]) / _LEAP
                 if is_held_nearby(speed, east, north, geographic, leap, pace, _HELD_STEPS, False):
                     return first, end

@@ -42,9 +42,11 @@ def _kind_by_neighbours(
 ) -> int:
     """A step that is too fast is a jump only if few around it are as long, or few as brief."""
     reach, as_long, as_brief = _BESIDE if geographic else NEARBY, 0, 0
-    for i in range(max(at - reach, 1), min(at + reach + 1, len(time))):
-        as_long += 4 * length[i] > length[at]
-        as_brief += time[i] - time[i - 1] < 3 * (time[at] - time[at - 1])
+    near = slice(max(at - reach - 1, 0), at + reach + 1)
+    times, lengths, brief = time[near], length[near], 3 * (time[at] - time[at - 1])
+    for i in range(len(times) - 1):
+        as_long += 4 * lengths[i + 1] > length[at]
+        as_brief += times[i + 1] - times[i] < brief
     if as_long <= 3 and (not geographic or length[at] > SHORTEST_JUMP_M):
         return FAR if not geographic or length[at] > _FAR_M else NEAR
     return NEAR if as_brief <= 2 else NONE
@@ -75,20 +77,20 @@ def _kind_of_jump(
     at: int,
 ) -> int:
     """For the step that arrives at a fix of one run, once its spikes are repaired."""
-    ratio = _EARTH_RATIO
-    if not geographic:
+    if geographic and not is_too_fast(speed[at], time[at] - time[at - 1]):
+        return NONE
+    kind, ratio = _kind_by_neighbours(time, length, at, geographic), _EARTH_RATIO
+    if kind != NONE and not geographic:
         before = _travels(length, east, north, at - _BESIDE, at)
         after = _travels(length, east, north, at + 1, at + 1 + _BESIDE)
         ratio = _PLANE_RATIO if before and after else _STILL_PLANE_RATIO
         # Positions that stand quite still give no scale to judge by.
         if not is_held_nearby(speed, east, north, False, at, 0.0, _BESIDE, True):
             return NONE
-    elif not is_too_fast(speed[at], time[at] - time[at - 1]):
-        return NONE
     pace = speed[at] / ratio
-    if is_held_nearby(speed, east, north, geographic, at, pace, _HELD_STEPS, True):
+    if kind == NONE or is_held_nearby(speed, east, north, geographic, at, pace, _HELD_STEPS, True):
         return NONE
-    return _kind_by_neighbours(time, length, at, geographic)
+    return kind
 
 
 @kernel

@@ -10,8 +10,8 @@ NEARBY = 64
 JET_SPEED = 350.0
 """On the Earth, in m/s. Whatever is faster flies straight."""
 
-# On the Earth, fast steps that make up this share are noise, as with Argos, rather than faults.
-_OFTEN, _FEWEST_OFTEN = 0.2, 12
+# On the Earth, a pace that this share of steps reach is noise, as with Argos, if it is modest.
+_OFTEN, _FEWEST_OFTEN, _NOISE_SPEED = 0.2, 12, 100.0
 
 
 @inline
@@ -27,7 +27,11 @@ def top_speeds(bits: In[np.int32]) -> tuple[float, float, bool]:
         top, halts = max(top, bits[i]), np.int32(halts | np.int32(bits[i] == 0))
     for value in bits[max(len(bits) - 4, 0) :]:
         top, halts = max(top, value), np.int32(halts | np.int32(value == 0))
-    return float(np.int32(top).view(np.float32)), float(np.int32(held).view(np.float32)), bool(halts > 0)
+    return (
+        float(np.int32(top).view(np.float32)),
+        float(np.int32(held).view(np.float32)),
+        bool(halts > 0),
+    )
 
 
 @inline
@@ -43,15 +47,23 @@ def is_held_nearby(
 ) -> bool:
     """Whether, near `at`, a run keeps up `pace` for so many steps in a row, or reaches it often."""
     first, end = max(at - NEARBY, 1), min(at + NEARBY + 1, len(speed))
-    steps, often = min(steps, len(speed) - 1), max(_OFTEN * (end - first), _FEWEST_OFTEN)
-    streak = count = 0
+    steps, nearby, least = min(steps, len(speed) - 1), speed[first:end], np.float32(pace)
+    count = np.int32(0)
+    for i in range(len(nearby)):  # this vectorises, and settles most cases
+        count = np.int32(count + np.int32(nearby[i] >= least))
+    if count < steps:
+        return False
+    if geographic and pace < _NOISE_SPEED and count > max(_OFTEN * len(nearby), _FEWEST_OFTEN):
+        return True
+
+    streak = 0
     for i in range(first, end):
-        if past_halts and speed[i] == 0:
+        if speed[i] == 0 and past_halts:
             continue
-        turns = east[i] * east[i - 1] + north[i] * north[i - 1] < 0
-        is_wild = geographic and speed[i] > JET_SPEED and turns
-        reaches = speed[i] >= pace and not is_wild
-        streak, count = streak + 1 if reaches else 0, count + reaches
-        if streak == steps or (geographic and count > often):
+        streak = streak + 1 if speed[i] >= least else 0
+        is_wild = geographic and speed[i] > JET_SPEED
+        if is_wild and east[i] * east[i - 1] + north[i] * north[i - 1] < 0:
+            streak = 0
+        if streak == steps:
             return True
     return False

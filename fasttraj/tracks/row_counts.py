@@ -4,7 +4,7 @@ import sys
 import warnings
 from dataclasses import dataclass
 
-from fasttraj.errors import InputError, Message, Part, UnusableRowsWarning, advice
+from fasttraj.errors import InputError, Message, UnusableRowsWarning, advice
 from fasttraj.tables.columns import Columns
 
 # A few latitudes beyond 90 are bad fixes. Two columns are changed over if they make up the first
@@ -81,18 +81,21 @@ class RowCounts:
         """The counts, with advice where there is some."""
         phrases = _REASONS | {"marked_bad": f"marked as bad in {_listed(self.marker_columns)}"}
         why = ", ".join(f"{n:,} {phrases[name]}" for name, n in self.reasons().items() if n)
-        parts: list[Part] = [f"{self.unusable:,} of {self.rows:,} rows unusable"]
-        parts += [f" ({why})"] if why else []
+        sentences = []
+        if why or not self._has_coarse_times:
+            count = f"{self.unusable:,} of {self.rows:,} rows unusable"
+            sentences.append(Message(f"{count} ({why})" if why else count))
         if self.mixed:
-            parts += [". ", *self._about_mixing().parts]
+            sentences.append(self._about_mixing())
         if self._has_coarse_times:
-            parts += [
-                f". {self.shared_time:,} rows share their time with a row at another position, and "
-                "count as one fix with it. ",
-                *advice("If another column has finer times, name it with {time}"),
-                *advice(" and the dates with {date}"),
-            ]
-        return Message(parts)
+            sentences.append(
+                Message(
+                    f"{self.shared_time:,} of {self.rows:,} rows share their time with a row at "
+                    "another position, and count as one fix with it. ",
+                    advice("If another column has finer times, name it with {time}"),
+                )
+            )
+        return Message(sentences[0], [(". ", sentence) for sentence in sentences[1:]])
 
     def __str__(self) -> str:
         return str(self.message())
@@ -143,8 +146,8 @@ class RowCounts:
             )
 
     def report(self, columns: Columns) -> None:
-        self.check(columns)
         if self.is_notable:
+            self.check(columns)
             warnings.warn(UnusableRowsWarning(self.message()), stacklevel=_callers_level())
 
 

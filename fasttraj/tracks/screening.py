@@ -1,7 +1,7 @@
 """From a batch of rows to its usable points in time order, with a count of what was left out."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,13 @@ from fasttraj.tracks.batch import Batch
 from fasttraj.tracks.marks import Marks, new_parts, stale_points
 from fasttraj.tracks.ordering import is_valid_position, tidy
 from fasttraj.tracks.placeholders import AIS_NO_LATITUDE, find_placeholders, may_be_placeholder
-from fasttraj.tracks.row_counts import RowCounts
 from fasttraj.tracks.zigzags import SHORTEST_HOP, find_zigzags
 
 
 class Screened(NamedTuple):
     usable: Batch
-    counts: RowCounts
+    counts: dict[str, int]
+    """Some of the fields of `RowCounts`."""
     mixed: Batch | None
     """The points that were left out because several things share their id."""
 
@@ -37,7 +37,7 @@ def screen(
     batch: Batch, marks: Marks, *, timed: bool, order_ties: bool, may_be_mixed: bool
 ) -> Screened:
     """Clean rows in order are not copied. Rows without times keep their order."""
-    counts: dict[str, Any] = {}
+    counts: dict[str, int] = {}
     survey = _surveyed(batch)
     # What follows looks at a point's neighbours, so it needs them in an order of our own.
     order_ties |= bool(survey.doubtful or survey.distant_ties) or marks.position_time is not None
@@ -71,7 +71,7 @@ def screen(
         breaks.append(new_parts(marks.part[batch.rows], batch.time))
     if breaks:
         batch = replace(batch, breaks=np.unique(np.concatenate(breaks)))
-    return Screened(batch, RowCounts(**counts), mixed)
+    return Screened(batch, counts, mixed)
 
 
 def _without(batch: Batch, unusable: NDArray[np.bool_]) -> Batch:

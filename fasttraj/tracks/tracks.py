@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -132,25 +131,26 @@ class Tracks:
         screened = []
 
         def load_and_work(span: tuple[int, int]) -> Result:
-            batch, row_counts, mixed = screen(
+            batch, counts, mixed = screen(
                 self._load(*span),
                 self._marks,
                 timed=self.clock is not None,
                 order_ties=order_ties,
                 may_be_mixed=self._may_be_mixed,
             )
-            screened.append((row_counts, mixed))
+            screened.append((counts, mixed))
             return work(batch)
 
         results = map_threads(load_and_work, batches(self.groups.offsets), self.threads)
         rows = len(self.frame)
-        counts = RowCounts(rows, no_id=rows - int(self.groups.offsets[-1]))
-        counts = sum((each for each, _ in screened), counts)
-        if counts.marked_bad:
-            counts = replace(counts, marker_columns=self._marks.columns)
-        if counts.mixed:
-            counts += self._named([mixed for _, mixed in screened if mixed is not None])
-        self.row_counts = counts
+        totals: dict[str, Any] = {"rows": rows, "no_id": rows - int(self.groups.offsets[-1])}
+        for counts, _ in screened:
+            totals |= {name: totals.get(name, 0) + count for name, count in counts.items()}
+        if totals["marked_bad"]:
+            totals["marker_columns"] = tuple(sorted(self._marks.columns))
+        if mixed := [batch for _, batch in screened if batch is not None]:
+            totals["mixed_ids"], totals["likely_id"] = self._explain(mixed)
+        self.row_counts = RowCounts(**totals)
         return results
 
     def report(self) -> None:
@@ -176,15 +176,12 @@ class Tracks:
             near = np.arange(max(row - SAMPLE_ROWS // 2, 0), len(batch))[:SAMPLE_ROWS]
             raise no_id_error(row, likely_id(self.frame, self._in_use, batch.only(near)))
 
-    def _named(self, mixed: list[Batch]) -> RowCounts:
-        """The ids of the mixed points, and a column that would tell their things apart."""
+    def _explain(self, mixed: list[Batch]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Some ids of the mixed points, and the columns that would tell their things apart."""
         tracks = np.concatenate([batch.tracks for batch in mixed])
         ids = self.id_columns(self.groups.first_rows()[tracks]).values()
         spelt = {
             SEPARATOR.join(map(str, id)) for id in zip(*(c.to_pylist() for c in ids), strict=True)
         }
         likely = likely_id(self.frame, self._in_use, min(mixed, key=lambda batch: batch.tracks[0]))
-        return RowCounts(
-            mixed_ids=tuple(sorted(spelt)[:NAMED_IDS]),
-            likely_id=(*self.columns.id_names, likely) if likely else (),
-        )
+        return tuple(sorted(spelt)[:NAMED_IDS]), (*self.columns.id_names, likely) if likely else ()
