@@ -1,5 +1,6 @@
 """Choosing a method's options from labelled tracks."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Unpack
 
@@ -39,6 +40,10 @@ class _Trial(NamedTuple):
     @property
     def key(self) -> tuple[Any, ...]:
         return id(self.given), self.learning, self.afterwards  # methods need not be hashable
+
+
+Tried = list[tuple[_Trial, NDArray[np.float64]]]
+"""The trials of a search in turn, each with a row of sums for each fold."""
 
 
 def default_methods() -> list[Method]:
@@ -178,19 +183,13 @@ class Tuner:
             if name not in options:
                 raise unknown("option", name, options)
         searches = [self._search(m, fixed, folds, self.budget // len(methods)) for m in methods]
-        if len(searches) > 1:
-            searches.sort(key=lambda tried: -self._expected(tried))
-        ranked = [
-            trial
-            for tried in searches
-            for trial, _ in sorted(tried, key=lambda each: -self._value(each[1]))
-        ]
+        every = [each for tried in searches for each in tried]
+        ranked = [trial for trial, _ in sorted(every, key=lambda each: -self._value(each[1]))]
+        if any(method.learns() for method in methods):
+            ranked = self._trusted(searches) + ranked
         return next((trial for trial in ranked if self._can_train(trial, folds)), ranked[0])
 
-    def _search(
-        self, method: Method, fixed: Sequence[str], folds: FoldSet, budget: int
-    ) -> list[tuple[_Trial, NDArray[np.float64]]]:
-        """Each trial in turn, with a row of sums for each fold."""
+    def _search(self, method: Method, fixed: Sequence[str], folds: FoldSet, budget: int) -> Tried:
         ranges = method.search_space(self.folds.scales(folds))
         space = {name: values for name, values in ranges.items() if name not in fixed}
         late = {name for name, values in space.items() if isinstance(values, AfterLearning)}
@@ -210,11 +209,27 @@ class Tuner:
         search(space, vars(method), judge, budget, self.seed)
         return tried
 
-    def _expected(self, tried: list[tuple[_Trial, NDArray[np.float64]]]) -> float:
-        """The score of a search, with each fold given the trial that the other folds prefer.
+    def _trusted(self, searches: list[Tried]) -> list[_Trial]:
+        """The trials within a standard error of the best, the least searched first.
 
-        The best trial's own score would favour the method that had the most tries.
+        A learner is scored on tracks that it has not seen, whereas the best of many trials has
+        been lucky on these. So methods as given lead, learners first, unless a search clearly wins.
         """
+        firsts = sorted(
+            (tried[0] for tried in searches), key=lambda each: not each[0].given.learns()
+        )
+        found = [
+            (max(tried, key=lambda each: self._value(each[1]))[0], self._expected(tried))
+            for tried in searches
+        ]
+        candidates = [(trial, self._value(sums)) for trial, sums in firsts]
+        candidates += sorted(found, key=lambda each: -each[1])
+        best = max(value for _, value in candidates)
+        error = math.sqrt(best * (1 - best) / Scores.from_sums(firsts[0][1]).true_segments)
+        return [trial for trial, value in candidates if value >= best - error]
+
+    def _expected(self, tried: Tried) -> float:
+        """The score of a search, with each fold given the trial that the other folds prefer."""
         folds, held_out = np.arange(len(tried[0][1])), []
         for fold in folds:
             others = folds != fold if len(folds) > 1 else folds
