@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.runtime.jit import ONE, In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
 
 
 @inline
@@ -51,8 +51,18 @@ def cheapest_paths(
         step_costs: Matrices of the cost of going from each state (rows) to each.
         matrix: For each item, which of them leads into it.
     """
-    states, paths = scratch(len(matrix), np.int8), scratch(costs.size, np.float32)
-    _cheapest_paths(offsets, costs, step_costs.astype(np.float32).ravel(), matrix, paths, states)
+    step_costs, count = step_costs.astype(np.float32), len(costs)
+    # By matrix, leader and rival: how far the rival may trail, and still be the better way into
+    # some third state. Most trail by more, which makes a step nearly linear in the states.
+    into = step_costs.transpose(2, 0, 1).copy()
+    gains = into[..., :, None] - into[..., None, :]
+    gains[range(count), :, :, range(count)] = -np.inf
+    slack = gains.max(axis=0)
+    states, sources = scratch(len(matrix), np.int8), scratch(costs.size, np.int8)
+    _cheapest_paths(
+        offsets, costs, step_costs.ravel(), slack.ravel(), matrix,
+        np.empty(count, np.float32), np.empty(count, np.float32), sources, states,
+    )  # fmt: skip
     return states
 
 
@@ -61,32 +71,39 @@ def _cheapest_paths(
     offsets: In[np.int64],
     costs: In2d[np.float32],
     step_costs: In[np.float32],
+    slack: In[np.float32],
     matrix: In[np.uint8],
     paths: Out[np.float32],
+    arriving: Out[np.float32],
+    sources: Out[np.int8],
     states: Out[np.int8],
 ) -> None:
-    """`paths` has the cost of the best path to each item and state, less the best before it."""
+    """`paths` has the cost of the best path to each state, less the leader's of a step before."""
     count = unsigned(len(costs))
     for sequence in range(len(offsets) - 1):
         first, stop = unsigned(offsets[sequence]), unsigned(offsets[sequence + 1])
-        lead = np.float32(0)
+        leader, lead = unsigned(0), np.float32(0)
+        for state in range(count):
+            paths[state] = 0
         for i in range(first, stop):
-            table, least = unsigned(matrix[i]) * count * count, np.float32(np.inf)
+            table, here = unsigned(matrix[i]) * count * count, i * count
+            from_leader = table + leader * count
             for to in range(count):
-                cost = np.float32(0 if i == first else np.inf)
-                for source in range(count if i > first else unsigned(0)):
-                    step = step_costs[table + source * count + to]
-                    cost = min(cost, paths[(i - ONE) * count + source] + step)
-                paths[i * count + to] = cost = cost - lead + costs[to, i]
-                least = min(least, cost)
+                stay = paths[to] + step_costs[table + to * count + to]
+                follow = lead + step_costs[from_leader + to]
+                arriving[to] = min(stay, follow) if i > first else np.float32(0)
+                sources[here + to] = to if stay <= follow else leader
+            for rival in range(count if i > first else unsigned(0)):
+                if (paths[rival] - lead < slack[from_leader + rival]) & (rival != leader):
+                    for to in range(count):
+                        cost = paths[rival] + step_costs[table + rival * count + to]
+                        if cost < arriving[to]:
+                            arriving[to], sources[here + to] = cost, rival
+            least = np.float32(np.inf)
+            for state in range(count):
+                paths[state] = cost = arriving[state] - lead + costs[state, i]
+                leader, least = unsigned(state) if cost < least else leader, min(cost, least)
             lead = least
-        state = unsigned(0)
-        for back in range(offsets[sequence + 1] - offsets[sequence]):
-            at, least, onward = stop - ONE - unsigned(back), np.float32(np.inf), state
-            table = unsigned(matrix[at + unsigned(back > 0)]) * count * count
-            for source in range(count):
-                step = step_costs[table + source * count + onward] if back else np.float32(0)
-                cost = paths[at * count + source] + step
-                if cost < least:
-                    least, state = cost, unsigned(source)
-            states[at] = state
+        for j in range(offsets[sequence + 1] - 1, offsets[sequence] - 1, -1):
+            states[unsigned(j)] = leader
+            leader = unsigned(sources[unsigned(j) * count + leader])

@@ -22,7 +22,7 @@ from fasttraj.methods.behaviours.unlabelled import Unlabelled, auto_scale_s
 from fasttraj.methods.cell_method import CellMethod
 from fasttraj.methods.space import AfterLearning, Choice, Scales, Space
 from fasttraj.motion.fixes import Fixes
-from fasttraj.options import Duration, either, option, positive_duration, whole
+from fasttraj.options import NS_PER_SECOND, Duration, either, option, positive_duration, whole
 from fasttraj.storage.model_file import Saved
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
@@ -264,7 +264,8 @@ class Behaviours(CellMethod):
 
     def _unlabelled(self, tracks: Tracks) -> Unlabelled:
         sample = self._sample(tracks, None)
-        scale_s = self._given_scale_s or auto_scale_s(sample.fixes)
+        least_s = 2 * self.shortest_ns / NS_PER_SECOND  # a typical segment outlasts the shortest
+        scale_s = self._given_scale_s or max(auto_scale_s(sample.fixes), least_s)
         return Unlabelled(sample, scale_s, self.channel_columns(), self.seed)
 
     def _learnt(self) -> Model:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from fasttraj.methods.behaviours.context import Context, feature_count
@@ -30,16 +31,14 @@ class Network:
         stop = len(seen) if stop is None else stop
         costs = scratch((len(self.output), stop - first), f32)
         inputs, units, odds = (
-            np.zeros((rows, _GROUP), f32)
-            for rows in (self.hidden.shape[1] - 1, len(self.hidden), len(self.output))
+            _aligned_rows(rows)
+            for rows in (self.hidden.shape[1] - 1, len(self.hidden), len(self.output) + 1)
         )
         for cells, features, column in self.context.tiles(seen, first, stop):
             _apply(
-                features, column, cells.stop - cells.start, self.hidden, self.output,
+                features, column, seen.cells.weight[cells], self.hidden, self.output,
                 inputs, units, odds, costs, cells.start - first,
             )  # fmt: skip
-        np.subtract(costs.max(axis=0), costs, out=costs)
-        costs *= seen.cells.weight[first:stop]
         return costs
 
     def reordered(self, order: NDArray[np.intp]) -> Self:
@@ -60,11 +59,18 @@ class Network:
         return cls(context, hidden, output)
 
 
+def _aligned_rows(rows: int) -> NDArray[f32]:
+    """Arrow aligns its buffers with the cache's lines, which spares every vector a second load."""
+    array = np.ndarray((rows, _GROUP), f32, pa.allocate_buffer(4 * rows * _GROUP))
+    array.fill(0)
+    return array
+
+
 @kernel
 def _apply(
     features: In2d[np.float32],
     first: int,
-    count: int,
+    weight: In[np.float32],
     hidden: In2d[np.float32],
     output: In2d[np.float32],
     inputs: Out2d[np.float32],
@@ -74,8 +80,9 @@ def _apply(
     place: int,
 ) -> None:
     """Not a matrix product from BLAS, whose rounding may depend on a cell's place in its batch."""
-    for done in range(0, count, _GROUP):
-        size = min(_GROUP, count - done)
+    best = odds[len(output)]
+    for done in range(0, len(weight), _GROUP):
+        size = min(_GROUP, len(weight) - done)
         for row in range(len(inputs)):
             source, target = features[row, first + done :], inputs[row]
             for i in range(size):
@@ -85,11 +92,14 @@ def _apply(
             _weigh(inputs, hidden[row], unit)
             for i in range(_GROUP):
                 unit[i] = max(unit[i], f32(0))
-        for row in range(len(odds)):
+        for row in range(len(output)):
             _weigh(units, output[row], odds[row])
-            result = results[row, place + done :]
+            for i in range(_GROUP):
+                best[i] = max(best[i], odds[row, i]) if row else odds[row, i]
+        for row in range(len(output)):
+            result, weights = results[row, place + done :], weight[done:]
             for i in range(size):
-                result[i] = odds[row, i]
+                result[i] = weights[i] * (best[i] - odds[row, i])
 
 
 @inline

@@ -27,7 +27,9 @@ from fasttraj.motion.fixes import Fixes
 from fasttraj.options import NS_PER_SECOND
 
 _UNITS_PER_SCALE = 40
-_SWITCH_FACTOR = 4.0
+# The decoder's switch factor is this times the fourth root of the observations in a scale, as the
+# more a spell has, the more alike they are: from 3 on sparse tracks to 5 on dense ones.
+_SWITCH_FACTOR = 2.0
 _SPEED_KNEE = 2.0
 # For speed, turn, speed change and side, and then for each own column: how much the channel counts,
 # and the share of its whole variance that every behaviour has at least.
@@ -104,9 +106,10 @@ class Unlabelled:
         best = max(trials, key=lambda fit: fit.log_likelihood)
         _, mixtures, chain = self._improve(self._finish, best.mixtures, best.chain, _FINISH[1])
 
-        seen, speed = self.seen, self._lesson.typical_speed
-        evidence = GaussianStates(mixtures, self._importance, speed, _SPEED_KNEE)
-        decoder = Decoder(evidence, chain, _SWITCH_FACTOR)
+        seen, lesson = self.seen, self._lesson
+        evidence = GaussianStates(mixtures, self._importance, lesson.typical_speed, _SPEED_KNEE)
+        observations = max(lesson.scale_s / max(lesson.unit_s, lesson.step_s), 1)
+        decoder = Decoder(evidence, chain, _SWITCH_FACTOR * observations**0.25)
         costs = mixtures.costs(self._values, seen.cells.weight, self._importance)
         posterior, has_cell = decoder.posterior(seen, costs), seen.cells.weight > 0
         # Behaviours are hard to tell apart if a cell alone often points to the wrong one.
@@ -121,7 +124,7 @@ class Unlabelled:
             )
         states = np.where(has_cell, states, -1)
         confused = confusion(states, guesses, count)
-        return make_model(self._lesson, decoder, states, confused, None, posterior.log_likelihood)
+        return make_model(lesson, decoder, states, confused, None, posterior.log_likelihood)
 
     def parameters(self, count: int) -> int:
         """How many numbers a fit chooses: means, variances and rates."""
