@@ -2,7 +2,7 @@
 
 examples:
   fasttraj segment tracks.csv -o segmented.parquet --summary segments.csv
-  fasttraj segment 'ais/*.parquet' -o out.parquet --id mmsi --min-duration 30min
+  fasttraj segment 'ais/*.parquet' -o out.parquet --id mmsi --scale 30min
   fasttraj segment tracks.csv -o out.csv --model tuned.json --details
 
 The input may be larger than memory, and its rows may be in any order.

@@ -102,3 +102,10 @@ def test_another_encoding_is_asked_for(frame, tmp_path):
     with pytest.raises(ft.InputError, match="encoding='cp1252'"):
         ft.read(tmp_path / "a.geojson")
     assert ft.read(tmp_path / "a.geojson", encoding="cp1252")["name"][0].as_py() == "Åsa"
+
+
+def test_a_feature_that_gdal_skips_is_told_of(tracks, tmp_path):
+    ft.write(tracks, path := tmp_path / "a.geojson")
+    path.write_text(path.read_text().replace('"type":"Feature",', "", 1))
+    with pytest.warns(ft.InputWarning, match="1 features seem to lack"):
+        assert len(ft.read(path)) == len(tracks) - 1

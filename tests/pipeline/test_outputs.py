@@ -195,3 +195,12 @@ def test_the_spill_keeps_markers_hemispheres_and_aggregates(tmp_path, small_part
     for wrong, message in [(flags, "with --summary"), (["--aggregate", "row"], "COLUMN:FUNCTION")]:
         assert main([*command, *wrong]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_a_detector_goes_to_an_object_store_and_back(bucket):  # noqa: F811
+    ft.write(untidy(30, 60), points := f"{bucket}/in.parquet")
+    assert main(["fit", points, "-o", f"{bucket}/typical.json"]) == 0
+    judge = ["classify", points, "--model", f"{bucket}/typical.json", "-o"]
+    assert main([*judge, f"{bucket}/verdicts.csv"]) == 0
+    assert len(ft.read(f"{bucket}/verdicts.csv")) == 30
+    assert main([*judge, f"{points}?region=us-east-1"]) == 2  # it is an input

@@ -173,9 +173,7 @@ def in_parquet_type(points):
 
 
 def in_text(points, values):
-    pa.table({"time": points["time"], "geom": values}).to_pandas().to_csv(
-        "a.csv", index=False, sep="\t"
-    )
+    pa.table({"time": points["time"], "geom": values}).to_pandas().to_csv("a.csv", index=False)
     return ft.read("a.csv")
 
 

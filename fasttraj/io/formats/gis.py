@@ -84,7 +84,17 @@ def _layers(file: File, encoding: str | None) -> dict[str, pa.Table]:
         except RuntimeError as error:
             copy, own = str(path.with_suffix("")), Path(file.name).stem
             raise OSError(str(error).partition("; It might")[0].replace(copy, own)) from None
+        if "json" in suffix:
+            _check_features(file, path.read_bytes(), sum(map(len, layers.values())))
     return layers
+
+
+def _check_features(file: File, text: bytes, found: int) -> None:
+    """GDAL skips a GeoJSON feature that does not call itself one, and says nothing."""
+    written = min(text.count(b'"geometry"'), text.count(b'"coordinates"'))
+    if found < written:
+        doubt = f': {written - found:,} features seem to lack "type": "Feature", and are left out.'
+        warnings.warn(InputWarning(FilePath(file), doubt), stacklevel=1)
 
 
 def _plain_copy(file: Any, folder: Path, encoding: str | None) -> Path:
