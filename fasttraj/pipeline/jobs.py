@@ -15,7 +15,7 @@ from fasttraj.api.segmentation import segment_columns, segment_inputs
 from fasttraj.api.summary import summary_inputs, summary_table
 from fasttraj.errors import InputError
 from fasttraj.methods.base import Method
-from fasttraj.tables.arrays import plain, to_numpy
+from fasttraj.tables.arrays import is_text, plain, to_numpy
 from fasttraj.tables.columns import Columns
 from fasttraj.tables.frames import Frame
 from fasttraj.tables.keys import trajectory_keys
@@ -90,8 +90,13 @@ class Job:
     def needed(self, empty: pa.Table) -> list[str]:
         frame = Frame(empty)
         names = {*self.columns.sources(frame), *marker_columns(frame.names), *self.extra_columns()}
-        if self.columns.date is None:  # only its values show whether a time needs the dates
+        # Only values show whether a time needs the dates, or the text beside degrees is N, S, E, W.
+        if self.columns.date is None:
             names.update(usual_names(frame.names, "date"))
+        places = [i for i, n in enumerate(frame.names) if n in (self.columns.x, self.columns.y)]
+        if len(places) == 2 and places[1] - places[0] == 2:
+            beside = frame.names[max(places[0] - 1, 0) : places[1] + 2]
+            names.update(name for name in beside if is_text(plain(frame.column(name)).type))
         if (geometry := frame.geometry()) and names & {*geometry.x_y, *geometry.lon_lat}:
             names.add(geometry.name)
         return [name for name in empty.column_names if name in names]

@@ -181,8 +181,10 @@ def test_parts_keep_to_the_system_that_the_first_points_name(srid, tmp_path, sma
 
 def test_the_spill_keeps_markers_hemispheres_and_aggregates(tmp_path, small_parts, spills, capsys):
     points = shuffled(untidy()).to_pandas()
-    points["ns"] = points["lat"].lt(0).map({True: "S", False: "N"})
-    points = points.assign(lat=points["lat"].abs(), visible=points["row"] % 9 > 0)
+    points.insert(3, "a", points["lon"].lt(0).map({True: "W", False: "E"}))
+    points.insert(5, "b", points["lat"].lt(0).map({True: "S", False: "N"}))
+    points = points.assign(lon=points["lon"].abs(), lat=points["lat"].abs())
+    points["visible"] = points["row"] % 9 > 0
     ft.write(points, path := tmp_path / "in.csv")
     command = ["segment", str(path), "-o", str(tmp_path / "out.csv"), "--json"]
     flags = ["--aggregate", "row:mean", "--aggregate", "row:max"]
