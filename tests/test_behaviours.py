@@ -234,6 +234,7 @@ def test_segments_last_min_duration_and_differ_from_their_neighbours(at_sea, tab
 def test_an_own_column_can_tell_behaviours_apart(keywords):
     rng = np.random.default_rng(0)
     load = np.tile(np.repeat([80.0, 20.0], 100), 4) + rng.normal(0, 4, 800)
+    load[250:253] = -9999
     table = at_speeds((800, 2), load=pa.array(load, mask=rng.random(800) < 0.1))
     table = table.append_column("label", [np.arange(800) // 100 % 2])
     behaviours = ft.Behaviours.fit(table, channels="load", **keywords)

@@ -51,16 +51,16 @@ def cheapest_paths(
         step_costs: Matrices of the cost of going from each state (rows) to each.
         matrix: For each item, which of them leads into it.
     """
-    step_costs, count = step_costs.astype(np.float32), len(costs)
+    steps, count = step_costs.astype(np.float32), len(costs)
     # By matrix, leader and rival: how far the rival may trail, and still be the better way into
     # some third state. Most trail by more, which makes a step nearly linear in the states.
-    into = step_costs.transpose(2, 0, 1).copy()
+    into = steps.transpose(2, 0, 1).copy()
     gains = into[..., :, None] - into[..., None, :]
     gains[range(count), :, :, range(count)] = -np.inf
     slack = gains.max(axis=0)
     states, sources = scratch(len(matrix), np.int8), scratch(costs.size, np.int8)
     _cheapest_paths(
-        offsets, costs, step_costs.ravel(), slack.ravel(), matrix,
+        offsets, costs, steps.ravel(), slack.ravel(), matrix,
         np.empty(count, np.float32), np.empty(count, np.float32), sources, states,
     )  # fmt: skip
     return states

@@ -132,6 +132,8 @@ class Unlabelled:
 
     def _subset(self, cells: NDArray[np.intp], offsets: NDArray[np.int64]) -> _Subset:
         values, weight = self._values.take(cells, axis=1), self.seen.cells.weight[cells]
+        for channel in (SPEED, *range(OWN, len(values))):
+            _drop_wild_values(values[channel])
         offsets = np.union1d(offsets, np.flatnonzero(weight == 0))
         return _Subset(offsets, values, powers(values), weight, self.seen.seconds[cells])
 
@@ -152,6 +154,19 @@ class Unlabelled:
         return _Fit(found.log_likelihood, mixtures, chain)
 
 
+def _drop_wild_values(values: NDArray[np.float32]) -> None:
+    """A short flight or a sensor's -9999 would widen whichever behaviour it fell into."""
+    known = np.sort(values[~np.isnan(values)])
+    low, high = _usual_range(known) if len(known) else (0, 0)
+    if high > low:
+        values[(values < 2 * low - high) | (values > 2 * high - low)] = np.nan
+
+
+def _usual_range(ascending: NDArray[np.float32]) -> tuple[float, float]:
+    """Of all but one value in a hundred at each end."""
+    return float(ascending[len(ascending) // 100]), float(ascending[-1 - len(ascending) // 100])
+
+
 def _least(costs: NDArray[np.float32]) -> NDArray[np.int8]:
     """`argmin` of each column, which NumPy is slow to find in a few long rows."""
     least, rows = costs.min(axis=0), np.zeros(costs.shape[1], np.int8)
@@ -170,6 +185,6 @@ def _first_splits(data: _Subset, count: int) -> list[NDArray[np.intp]]:
             continue
         splits.append(known[np.arange(1, count) * len(known) // count].searchsorted(values))
         if channel == SPEED:
-            slow, fast = known[len(known) // 100], known[-1 - len(known) // 100]
+            slow, fast = _usual_range(known)
             splits.append(np.linspace(slow, fast, count + 1)[1:-1].searchsorted(values))
     return splits or [np.zeros(len(data.weight), np.intp)]
