@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 import fasttraj as ft
 from fasttraj import synthetic
 from fasttraj.cli import main
-from fasttraj.methods.behaviours import context, sample
+from fasttraj.methods.behaviours import context, labelled, sample
 from fasttraj.methods.behaviours.network import Network
 from fasttraj.methods.behaviours.observations import observe
 from fasttraj.tracks.tracks import Tracks
-from tests.tracks import PLANAR, at_speeds, fixes_of, starts, track, values, wanders
+from tests.tracks import PLANAR, at_speeds, fixes_of, hostile_tables, starts, track, values, wanders
 
 NAMES = ["rest", "walk", "drive"]
 
@@ -273,6 +273,27 @@ def test_a_label_that_cannot_be_learnt_is_named():
     with pytest.warns(ft.InputWarning, match="Not learnt: 'hop'") as caught:
         ft.Behaviours.fit(pa.concat_tables(tracks), label="label")
     assert caught[0].filename == __file__
+
+
+@settings(max_examples=25)
+@given(table=hostile_tables() | wanders(40), scale=st.sampled_from(["auto", 1e-9, 60, 3e9]))
+@pytest.mark.parametrize("keywords", [{"n": 1}, {"n": 2}, {"label": "label"}])
+@pytest.mark.filterwarnings("ignore::fasttraj.UnusableRowsWarning", "ignore::fasttraj.InputWarning")
+def test_any_table_gives_a_model_that_saves_or_a_message(tmp_path, table, scale, keywords):
+    own = np.resize([0, 1e29, np.nan, np.inf, -1e29, 1e-40, 3], len(table))
+    table = table.append_column("label", [np.arange(len(table)) // 4 % 3])
+    table, columns = table.append_column("own", [own]), PLANAR if "x" in table.column_names else {}
+    try:
+        with mock.patch.object(labelled, "_FEWEST_STEPS", 30):
+            fitted = ft.Behaviours.fit(table, scale=scale, channels="own", **keywords, **columns)
+    except ft.InputError:
+        return
+    fitted.save(tmp_path / "m.json")
+    found = ft.segment(table, ft.load(tmp_path / "m.json"), details=True, **columns)
+    for behaviour, sure in zip(
+        values(found, "behaviour"), values(found, "probability"), strict=True
+    ):
+        assert sure is None or (behaviour is not None and 0 <= sure <= 1)
 
 
 def slow_features(seen, run, at):

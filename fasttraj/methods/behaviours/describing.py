@@ -46,7 +46,8 @@ class Lesson:
 def first_chain(lesson: Lesson, count: int) -> Chain:
     """Every behaviour lasts as long as the scale. Steps count up to a few times that."""
     spell_s = max(lesson.scale_s, lesson.step_s)
-    return Chain(even_rates(count, spell_s), lesson.step_s / 8, 4 * spell_s)
+    shortest_s = max(lesson.step_s / 8, spell_s / 1e12)  # keeps the ladder of steps short
+    return Chain(even_rates(count, spell_s), shortest_s, 4 * spell_s)
 
 
 def confusion(states: Indices, guesses: Indices, count: int) -> NDArray[np.float64]:
