@@ -215,6 +215,25 @@ def test_a_method_survives_saving_and_pickling(points, method, whole, tmp_path):
         assert ft.segment(points, copy, details=True).equals(whole)
 
 
+def test_a_user_s_method_can_name_its_own_columns():
+    class Fast(ft.Method):
+        name = "fast"
+
+        def cut(self, fixes, details):
+            is_fast = fixes.speed > 5
+            halves = np.where(is_fast, np.nan, fixes.speed / 2)
+            return ft.Cuts(np.diff(is_fast, prepend=False), {"is_fast": is_fast}, {"half": halves})
+
+    table = track([0, 1, 2, 2, 3, 4, np.nan], [1, 3, 7, 7, 17, 27, 30]).take([6, 5, 4, 3, 2, 1, 0])
+    with pytest.warns(ft.UnusableRowsWarning):
+        result = ft.segment(table, Fast(), **PLANAR)
+    assert values(result)[::-1] == [0, 0, 0, 0, 1, 1, None]
+    assert values(result, "is_fast")[::-1] == [False] * 4 + [True, True, None]
+    assert values(result, "half")[::-1] == [0, 1, 2, 2, None, None, None]
+    with pytest.raises(ft.InputError, match="already has a column 'half'"):
+        ft.segment(table.append_column("half", table["x"]), Fast(), **PLANAR)
+
+
 def test_the_library_is_silent_and_imports_no_dataframe_library():
     script = """
 import sys
@@ -227,7 +246,8 @@ learnt = ft.Behaviours.fit(points, label="label")
 learnt.describe()
 for method in (*(name for name, kind in METHODS.items() if not kind.learns()), learnt):
     segmented = ft.segment(points, method, details=True)
-ft.summarize(segmented, keep="label"), ft.features(points), ft.evaluate(segmented, label="label")
+ft.summarize(segmented, keep="label", aggregate={"lat": "mean", "label": "last"})
+ft.features(points), ft.evaluate(segmented, label="label")
 assert not {"pandas", "polars"} & set(sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

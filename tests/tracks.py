@@ -116,3 +116,27 @@ def is_complete(row):
 def rows_of(table):
     """Rows as dictionaries, with times as whole ticks."""
     return table.set_column(1, "time", table["time"].cast(pa.int64())).to_pylist()
+
+
+def drive(seconds, speed=10.0, start=0j, heading=0.3, seed=0, noise=1.0):
+    """Positions in metres, as complex numbers, on a gently winding road."""
+    rng, steps = np.random.default_rng(seed), np.diff(seconds, prepend=seconds[0])
+    turns = np.exp(1j * (heading + rng.normal(0, 0.02, len(steps)).cumsum()))
+    return (
+        start + (speed * steps * turns).cumsum() + rng.normal(0, noise, (len(steps), 2)) @ [1, 1j]
+    )
+
+
+def placed(seconds, metres, geographic=True, **columns):
+    """A track of such positions: near 10 E on the equator, or far from a plane's origin."""
+    if geographic:
+        return on_earth(seconds, 10 + metres.real / 111_195, metres.imag / 111_195, **columns)
+    return track(seconds, 5e5 + metres.real, 5e6 + metres.imag, **columns)
+
+
+def total(table, name):
+    return sum(value or 0 for value in values(table, name))
+
+
+def null_rows(segmented):
+    return [row for row, id in enumerate(values(segmented)) if id is None]

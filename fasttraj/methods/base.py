@@ -62,8 +62,8 @@ class Method(Saveable):
     """Base of the segmentation methods. A subclass has a `name`, options, and `cut`.
 
     Args:
-        max_gap: Cut at steps longer than this. "auto" adapts to the track, and None never cuts.
-        repair: Whether to move spikes and stale fixes back onto the path first.
+        max_gap: Cut at steps longer than this. "auto" adapts to the track; None finds no gap.
+        repair: Whether to mend spikes and stale fixes, and to break at jumps.
 
     Examples:
         >>> class EveryTenth(ft.Method):
@@ -78,7 +78,7 @@ class Method(Saveable):
     max_gap: Duration | Literal["auto"] | None = option(
         "auto", check_max_gap, "Cut at steps longer than this; 'auto' adapts to the track."
     )
-    repair: bool = option(True, flag, "Move spikes and stale fixes back onto the path first.")
+    repair: bool = option(True, flag, "Mend spikes and stale fixes first, and break at jumps.")
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         """Segment each run on its own. This is called from several threads, and with no runs.

@@ -7,7 +7,7 @@ import numpy as np
 
 from fasttraj.motion.geodesy import distance, step, wrap_longitude
 from fasttraj.motion.jumps import SHORTEST_JUMP_M, STRAY_FIXES, is_too_fast
-from fasttraj.motion.pace import JET_SPEED, NEARBY, is_held_nearby, top_speeds
+from fasttraj.motion.pace import JET_SPEED, is_held_nearby, top_speeds
 from fasttraj.motion.steps import polar, speed_of
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel
@@ -28,6 +28,9 @@ _SPARSE_NS = 120 * NS_PER_SECOND
 _SPARSE_LEAP = 30.0
 # At either end of a run no return gives a spike away, so only an absurd speed does.
 _END_LEAP = 150.0
+# Most blocks of this many steps show at a glance that they hold no leap. A block and the four steps
+# after it must be nearby to one another.
+_BLOCK = 64
 
 
 @inline
@@ -136,7 +139,7 @@ def repair_faults(
         limit = 0.0
         while i < count and count >= 4:
             if i >= block_end:
-                block_end = min(i + NEARBY, count)
+                block_end = min(i + _BLOCK, count)
                 top, held, halts = top_speeds(speed_bits[a + i : min(a + block_end + 4, b)])
                 limit = ratio * held
                 limit = min(max(limit, _SLOWEST_LEAP), JET_SPEED) if geographic else limit
@@ -166,5 +169,6 @@ def repair_faults(
                         *step(x[j - 1], y[j - 1], x[j], y[j], geographic)
                     )
                     speed[j] = speed_of(length[j], time[j] - time[j - 1])
+                block_end = block_end if kind == STALE else 0  # the spike may have set the limit
             i = max(i, end) + 1
     return leap_count

@@ -4,7 +4,7 @@ import numpy as np
 
 from fasttraj.runtime.jit import In, inline
 
-NEARBY = 64
+NEARBY = 70
 """Steps each way. Nothing further off has a say, so trouble stays local."""
 
 JET_SPEED = 350.0

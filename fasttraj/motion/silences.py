@@ -138,7 +138,8 @@ def _is_travel(
     if not geographic or burst_ns > _BURST_NS:  # on a plane, a whole recording may last a minute
         return False
     if on_schedule >= _ROUTINE:
-        return is_glimpse or silence_ns <= _LONGEST_SCHEDULE_NS
+        is_parked = not is_at_rest and _SAME_PACE * across < min(before, after)
+        return is_glimpse or (silence_ns <= _LONGEST_SCHEDULE_NS and not is_parked)
     return (is_glimpse or is_at_rest) and silence_ns <= _LONGEST_UNSCHEDULED_NS
 
 

@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -72,9 +72,8 @@ def read_marks(frame: Frame, geographic: bool, in_use: Sequence[str | None]) -> 
         bad = {name: rows & ~overruled for name, rows in bad.items()}
     for pattern, words in _BAD_ON_EARTH.items() if geographic else ():
         bad |= having(pattern, words)
-    either: Callable[[Any, Any], Any] = np.logical_or
     return Marks(
-        functools.reduce(either, bad.values()) if bad else None,
+        np.any(list(bad.values()), axis=0) if bad else None,
         first(_PART),
         first(_POSITION_TIME),
         (*bad, *_named(names, _POSITION_TIME)),
@@ -90,9 +89,13 @@ def stale_points(
     return time > time[is_fresh][is_fresh.cumsum() - 1]
 
 
-def new_parts(part: NDArray[np.float64], time: NDArray[np.int64]) -> NDArray[np.int64]:
+def new_parts(
+    part: NDArray[np.float64], time: NDArray[np.int64], offsets: NDArray[np.int64]
+) -> NDArray[np.int64]:
     """The points at which a part begins. Of the parts at one time, the greatest counts."""
-    fixes = np.flatnonzero(np.diff(time, prepend=time[:1] - 1))
+    opens_fix = np.append(True, time[1:] != time[:-1])
+    opens_fix[offsets[:-1]] = True
+    fixes = np.flatnonzero(opens_fix)
     return fixes[1:][abs(np.diff(np.fmax.reduceat(part, fixes))) > 0]
 
 

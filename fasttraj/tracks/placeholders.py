@@ -14,7 +14,9 @@ _NEARBY_STEPS = 8
 _EARTH_STEPS = 3
 _EARTH_REACH = (1 * KM, 1000 * KM)
 # A plane's origin is often put where a track begins, so the evidence must be far stronger.
-_PLANE_STEPS = 20
+_PLANE_STEPS = 100
+
+_OUT_OF_REACH, _UNKNOWN, _WITHIN_REACH = range(3)
 
 
 @inline
@@ -23,18 +25,18 @@ def may_be_placeholder(x: Any, y: Any, geographic: bool) -> Any:
 
 
 @inline
-def _is_within_reach(
+def _judge_side(
     time: In[np.int64],
     x: In[np.float64],
     y: In[np.float64],
     geographic: bool,
     doubtful: int,
     way: int,
-) -> bool:
-    """Whether a doubtful point is a plausible step from the next (`way` is 1) or last (-1)."""
+) -> int:
+    """Whether a doubtful point is within reach of the fix after it (`way` is 1) or before (-1)."""
     beside = doubtful + way
     if not 0 <= beside < len(x):
-        return False
+        return _UNKNOWN
     longest = fastest = 0.0
     steps, latest = 0, beside
     for count in range(1, 4 * _NEARBY_STEPS):
@@ -49,9 +51,12 @@ def _is_within_reach(
     away = rough_distance(x[beside], y[beside], x[doubtful], y[doubtful], geographic)
     if geographic:
         least, most = _EARTH_REACH
-        return away <= (min(max(_EARTH_STEPS * longest, least), most) if steps else most)
-    reach = max(longest, fastest * abs(time[beside] - time[doubtful]))
-    return longest == 0 or away <= _PLANE_STEPS * reach
+        reach = min(max(_EARTH_STEPS * longest, least), most) if steps else most
+    elif 2 * steps < _NEARBY_STEPS or longest == 0:
+        return _UNKNOWN
+    else:
+        reach = _PLANE_STEPS * max(longest, fastest * abs(time[beside] - time[doubtful]))
+    return _WITHIN_REACH if away <= reach else _OUT_OF_REACH
 
 
 @kernel
@@ -76,11 +81,10 @@ def find_placeholders(
                     if not may_be_placeholder(x[end], y[end], geographic):
                         break
                     end += 1
-                is_real = not geographic and end - first == len(x)
-                for way in range(-1, 2, 2):
-                    edge = first if way < 0 else end - 1
-                    is_real |= _is_within_reach(time, x, y, geographic, edge, way)
-                if not is_real:
+                before = _judge_side(time, x, y, geographic, first, -1)
+                after = _judge_side(time, x, y, geographic, end - 1, 1)
+                is_refuted = geographic or min(before, after) == _OUT_OF_REACH
+                if is_refuted and max(before, after) != _WITHIN_REACH:
                     found[offsets[track] + first : offsets[track] + end] = True
                     count += end - first
             first = end

@@ -95,7 +95,7 @@ class RowCounts:
                     advice("If another column has finer times, name it with {time}"),
                 )
             )
-        return Message(sentences[0], [(". ", sentence) for sentence in sentences[1:]])
+        return Message(sentences[0], *(Message(". ", sentence) for sentence in sentences[1:]))
 
     def __str__(self) -> str:
         return str(self.message())

@@ -68,7 +68,7 @@ def screen(
     if timed and survey.ties:
         counts["shared_time"] = (survey if len(batch) == complete else _surveyed(batch)).ties
     if marks.part is not None and timed and len(batch):
-        breaks.append(new_parts(marks.part[batch.rows], batch.time))
+        breaks.append(new_parts(marks.part[batch.rows], batch.time, batch.offsets))
     if breaks:
         batch = replace(batch, breaks=np.unique(np.concatenate(breaks)))
     return Screened(batch, counts, mixed)

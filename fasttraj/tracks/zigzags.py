@@ -164,7 +164,7 @@ def _weigh_step(
     alternates = lag == 1 and last_lag == 1
     if surprise < _LEAST_PER_RETURN:
         beside, lag = a, 0
-    elif is_fast or is_tied:
+    elif is_fast or is_tied or (time[a] == time[b] and before > shortest):
         gain = surprise + _PER_FAST_HOP * alternates if apart > 1e-9 * length else 0.0
     elif apart <= (shortest if geographic else 1e-9 * length):  # the very spot, such as a berth
         gain = 0.0

@@ -20,7 +20,20 @@ _ROUNDING = 1 + 1e-7
 
 @dataclass(frozen=True, kw_only=True)
 class CBSMoT(Method):
-    """Stops, where a short stretch of path takes long, and the moves between them."""
+    """Stops, where a short stretch of path takes long, and the moves between them.
+
+    Args:
+        area: Eps is this quantile of the run's step lengths.
+        eps_m: A neighbourhood's reach along the path, in place of `area`.
+        min_duration: The shortest stop. "auto" is 10 median steps.
+        max_gap: Cut at steps longer than this. "auto" adapts to the track; None finds no gap.
+        repair: Whether to mend spikes and stale fixes, and to break at jumps.
+
+    Examples:
+        >>> method = ft.CBSMoT(eps_m=25, min_duration="1min")
+        >>> ft.segment(synthetic.tracks(5), method).column_names[-2:]
+        ['segment_id', 'is_stop']
+    """
 
     name = "cbsmot"
 

@@ -20,7 +20,21 @@ _TOP_SPEED_SHARE = 0.95
 
 @dataclass(frozen=True, kw_only=True)
 class GraspUTS(Method):
-    """Segments whose fixes are like their landmark fix, and whose landmarks differ in turn."""
+    """Segments whose fixes are like their landmark fix, and whose landmarks differ in turn.
+
+    Args:
+        min_duration: The least time between two segments' starts. "auto" is 10 median steps.
+        penalty: The weight of the landmarks' similarity. Higher cuts less.
+        alpha: Landmarks come from about this best share of the fixes; 1 is purely random.
+        iterations: How many solutions are built and improved. The best is kept.
+        seed: Of the random choices, which restart for each run.
+        max_gap: Cut at steps longer than this. "auto" adapts to the track; None finds no gap.
+        repair: Whether to mend spikes and stale fixes, and to break at jumps.
+
+    Examples:
+        >>> ft.segment(synthetic.tracks(2, 300), ft.GraspUTS(seed=1)).column_names[-1]
+        'segment_id'
+    """
 
     name = "grasp-uts"
 

@@ -26,7 +26,20 @@ _CROWDED_SHARE = 0.9995**2
 
 @dataclass(frozen=True, kw_only=True)
 class SPD(Method):
-    """Stops, where a track stays near one fix for long enough, and the moves between them."""
+    """Stops, where a track stays near one fix for long enough, and the moves between them.
+
+    Args:
+        radius_m: How far a stop reaches from its first fix. "auto" is 200 m, or 3 steps on a plane.
+        min_duration: The shortest stop. "auto" is 20 minutes, or 20 steps on a plane.
+        max_gap: Cut at steps longer than this. "auto" adapts to the track; None finds no gap.
+        repair: Whether to mend spikes and stale fixes, and to break at jumps.
+
+    Examples:
+        >>> method = ft.SPD(radius_m=15, min_duration="2min")
+        >>> summary = ft.summarize(ft.segment(synthetic.tracks(5), method))
+        >>> min(summary.filter(summary["is_stop"])["duration_s"].to_pylist()) >= 120
+        True
+    """
 
     name = "spd"
 

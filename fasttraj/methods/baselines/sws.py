@@ -29,7 +29,22 @@ def _odd_window(name: str, value: Any) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class SWS(Method):
-    """Cuts at the fixes that are furthest from where their neighbours predict them."""
+    """Cuts at the fixes that are furthest from where their neighbours predict them.
+
+    Args:
+        kernel: How a fix is predicted. `fasttraj methods` lists the choices.
+        window: The odd number of fixes in the window; 7 is OWS.
+        percentile: Cut above this percentile of a run's errors.
+        threshold_m: Cut above this error, in place of the percentile.
+        min_duration: The least time between cuts. "auto" is one window.
+        max_gap: Cut at steps longer than this. "auto" adapts to the track; None finds no gap.
+        repair: Whether to mend spikes and stale fixes, and to break at jumps.
+
+    Examples:
+        >>> found = ft.segment(synthetic.tracks(5), ft.SWS(threshold_m=30), details=True)
+        >>> "change_score" in found.column_names
+        True
+    """
 
     name = "sws"
 

@@ -25,7 +25,20 @@ _FEATURES = 6
 
 @dataclass(frozen=True, kw_only=True)
 class TSMFPaper(Method):
-    """Cuts where adjacent fixes' raw features correlate least, then merges by TRACLUS's MDL."""
+    """Cuts where adjacent fixes' raw features correlate least, then merges by TRACLUS's MDL.
+
+    Args:
+        threshold: Cut where Pearson's r is below this.
+        min_duration: Cuts are more than this apart. "auto" is 9 median steps.
+        merge: Whether to merge neighbours where that shortens the description.
+        max_gap: Cut at steps longer than this. The paper does not.
+        repair: Whether to mend faulty fixes first. The paper does not.
+
+    Examples:
+        >>> found = ft.segment(synthetic.tracks(2, 300), ft.TSMFPaper(threshold=0.3))
+        >>> found["segment_id"].null_count
+        0
+    """
 
     name = "tsmf-paper"
 
