@@ -127,7 +127,7 @@ def repair_faults(
 ) -> int:
     """Mark and move faulty fixes, and measure their steps again.
 
-    It also lists the leaps that belong to no spike, and returns their number.
+    It also lists the leaps that may be jumps, and returns their number.
     """
     leap_count, ratio = 0, _LEAP if geographic else _PLANE_LEAP
     for run in range(len(offsets) - 1):
@@ -155,12 +155,16 @@ def repair_faults(
                     i += 1
                 if first > 1 and i + 1 < count and _is_stale(time, speed, first, i + 1):
                     end, kind = i + 1, STALE
-            elif not (geographic and length[i] < _SHORTEST_LEAP) and not is_held_nearby(
-                speed, east, north, geographic, i, speed[i] / ratio, _HELD_STEPS, False
-            ):
+            elif not geographic or length[i] >= _SHORTEST_LEAP:
                 first, end = _find_spike(time, x, y, length, speed, east, north, geographic, i)
-                leaps[leap_count] = a + i
-                leap_count += end == 0
+                pace = speed[i] / ratio
+                if end and is_held_nearby(
+                    speed, east, north, geographic, i, pace, _HELD_STEPS, False
+                ):
+                    end = 0
+                elif not end and (not geographic or is_too_fast(speed[i], time[i] - time[i - 1])):
+                    leaps[leap_count] = a + i
+                    leap_count += 1
             if end:
                 _move_onto_path(time, x, y, geographic, first, end)
                 faults[a + first : a + end] = kind

@@ -14,8 +14,9 @@ from fasttraj.tracks.batch import Batch
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-# A step between two stretches is a silence if it lasts this many of their mean steps.
-_SILENCE_STEPS = 5
+# A step between two stretches is a silence if it lasts this many of their mean steps. Where
+# segments are missing between the two, half as many show that their time is in the step.
+_SILENCE_STEPS = 10
 # Speeds are compared by their ratio, in which rest counts as this share of the other speed.
 _REST = 0.01
 
@@ -83,11 +84,13 @@ def stretch_totals(
 
     with np.errstate(invalid="ignore", divide="ignore"):
         mean_step_ns, speed = active_ns / (sizes - 1), length / active_ns
-    is_silence = step_ns > _SILENCE_STEPS * np.fmax(mean_step_ns[earlier], mean_step_ns[later])
-    goes_back = is_silence & _is_nearer(step_length / step_ns, speed[earlier], speed[later])
+    silence_ns = _SILENCE_STEPS * np.fmax(mean_step_ns[earlier], mean_step_ns[later])
+    goes_back = (step_ns > silence_ns) & _is_nearer(
+        step_length / step_ns, speed[earlier], speed[later]
+    )
     goes_back = is_stop[later] | (goes_back & ~is_stop[earlier])
     owner = np.where(goes_back, earlier, later)
-    owned = ~(is_stop[owner] | (is_silence & follows_hole[later]))
+    owned = ~(is_stop[owner] | (follows_hole[later] & (step_ns > silence_ns / 2)))
     np.add.at(active_ns, owner[owned], step_ns[owned])
     np.add.at(length, owner[owned], step_length[owned])
     np.maximum.at(top_speed, owner[owned], (step_length / step_ns * NS_PER_SECOND)[owned])

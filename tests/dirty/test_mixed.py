@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fasttraj as ft
+from fasttraj.pipeline import source
 from tests.tracks import drive, null_rows, placed, total, values
 
 pytestmark = pytest.mark.filterwarnings("error::fasttraj.UnusableRowsWarning")
@@ -84,6 +85,15 @@ def test_files_and_streams_count_and_name_as_a_table_does(tmp_path):
     assert {str(each[0].message) for each in (from_file, from_stream)} == {
         str(in_memory[0].message)
     }
+
+
+def test_a_job_that_spills_keeps_the_columns_that_mark_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "PART_ROWS", 20)
+    table = fleet().append_column("visible", [np.arange(240) != 7]).sort_by("time")
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=20)
+    with pytest.warns(ft.UnusableRowsWarning, match=r"1 marked as bad.*120 where.*id '2'"):
+        ft.segment_files(tmp_path / "in.parquet", tmp_path / "out.parquet")
+    assert len(null_rows(pq.read_table(tmp_path / "out.parquet"))) == 121
 
 
 def lookalikes():
