@@ -20,6 +20,8 @@ _EARTH_RATIO, _HELD_STEPS = 4.0, 3
 SHORTEST_JUMP_M = 300.0
 _CAR_SPEED, _TRAIN_ACCELERATION = 50.0, 0.05
 _FLIGHT_S = 20 * 60.0
+# No rounding of times explains more than a jet's speed over so long a step, whatever is around it.
+_WELL_TIMED_NS = 30 * NS_PER_SECOND
 # A plane has no unit, and an eye's saccade is real. So a jump is far faster than steady travel on
 # both sides of it, or vastly faster than anything else.
 _PLANE_RATIO, _STILL_PLANE_RATIO = 40.0, 3000.0
@@ -80,6 +82,8 @@ def _kind_of_jump(
     if geographic and not is_too_fast(speed[at], time[at] - time[at - 1]):
         return NONE
     kind, ratio = _kind_by_neighbours(time, length, at, geographic), _EARTH_RATIO
+    if geographic and speed[at] > JET_SPEED and time[at] - time[at - 1] >= _WELL_TIMED_NS:
+        kind = max(kind, NEAR)
     if kind != NONE and not geographic:
         before = _travels(length, east, north, at - _BESIDE, at)
         after = _travels(length, east, north, at + 1, at + 1 + _BESIDE)

@@ -41,8 +41,9 @@ class Totals(NamedTuple):
 
 def after_gaps(batch: Batch, fixes: Fixes) -> Indices:
     """The fixes that follow a gap or a jump, in order."""
-    track_starts = fixes.point.searchsorted(batch.offsets.astype(np.int32))
-    return np.union1d(np.setdiff1d(fixes.offsets, track_starts, assume_unique=True), fixes.jumps)
+    starts = fixes.offsets[:-1]
+    gaps = np.delete(starts, fixes.point[starts].searchsorted(batch.offsets[:-1].astype(np.int32)))
+    return np.union1d(gaps, fixes.jumps) if len(fixes.jumps) else gaps
 
 
 def steps_into(batch: Batch, fixes: Fixes, ends: Indices) -> tuple[Indices, Floats]:

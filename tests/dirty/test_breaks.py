@@ -40,6 +40,12 @@ def test_a_late_timestamp_gives_no_speed_and_no_cut(geographic):
     assert total(summary, "length_m") + total(summary, "gap_m") == pytest.approx(39_900, rel=0.01)
 
 
+def test_an_impossible_step_is_a_jump_even_among_steps_as_long():
+    seconds = np.cumsum(np.tile([50, 900], 20))
+    road = drive(seconds, 30) + (np.arange(40) >= 20) * 3e4
+    assert breaks(placed(seconds, road)) == [20]
+
+
 def test_a_cold_start_takes_the_behaviour_of_the_segment_that_it_joins():
     road = drive(SECONDS, np.repeat([0, 10], 200)) + (np.arange(400) < 6) * 3e4
     found = ft.segment(placed(SECONDS, road), "spd")
