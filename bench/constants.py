@@ -1,43 +1,44 @@
 """Chooses the default method's constants, and tests that they generalise.
 
-    python -m bench.constants            each set scored with constants chosen without it
-    python -m bench.constants --choose   the constants that all sets choose
-    python -m bench.constants --grid     Pearson candidates against a grid, each with its own search
+    python -m bench.constants          the choice, and each family of sets scored without its say
+    python -m bench.constants --grid   Pearson candidates against a regular grid
 
-Every search starts from the same round numbers, not from the default.
+Trials are drawn at random around round numbers, and each is scored once on every set. A choice is
+the geometric mean of the best trials, which is steadier than the single best.
 """
 
 import argparse
 import functools
+from collections.abc import Collection
 from typing import Any
 
-import cma
 import numpy as np
 import pyarrow as pa
 
 import fasttraj as ft
-from bench.accuracy import row
-from bench.data import labelled, markdown
+from bench.data import LABELLED, SINGLE_MODE, labelled, markdown, true_scale_s
 from bench.generated import KINDS, generated
 from fasttraj.methods.tsmf.constants import Constants
 from fasttraj.tables.encoding import encode
 
-START = Constants(30, 50, 4, 0.025, 0.02, 0.2, 1, 4, 4, 1, 50, 25, 100, 0.5, 10)
-GENERATIONS = 180
+CENTRE = Constants(
+    cut_cost=7,
+    cost_power=0.6,
+    surcharge=4,
+    memory=300,
+    speed_tolerance=0.1,
+    turn_weight=2,
+    masking=0.2,
+    usual_scale_s=1200,
+)
+# The standard deviation of each constant's logarithm among the trials.
+SPREAD = Constants(0.2, 0.2, 0.3, 0.7, 0.4, 0.5, 0.6, 0.4)
+TRIALS, BEST = 500, 20
+# While searching, only every so many tracks of the large sets are scored.
+EVERY = {"geolife_modes": 3, "terns": 2}
 
-# Scores, in percent, that the constants should keep, and what each point short of them costs.
-FLOORS = {
-    "fishing": [("harmonic_mean", 94.0, 3), ("segment_f1", 38, 0.5)],
-    "geolife_paper": [("harmonic_mean", 95.4, 3), ("segment_f1", 68, 0.5)],
-    "geolife_single_mode": [("segment_f1", 75, 0.5)],
-    "plain": [("segment_f1", 99, 0.6)],
-    "long": [("segment_f1", 98, 0.25)],
-    "busy": [("segment_f1", 98, 0.1)],
-    "uniform": [("segment_f1", 98, 0.2)],
-    "moored": [("segment_f1", 95, 0.1)],
-}
-# The large sets count for more, as their scores are less a matter of luck.
-WEIGHTS = {"fishing": 1, "geolife_paper": 1, "geolife_modes": 1.5, "delivery": 1.5, "creel": 1}
+Scores = dict[tuple[str, float | None], float]
+"""Segment F1 by set and by multiple of its true scale, where None stands for no options."""
 
 
 class Grid(ft.TSMF):
@@ -53,72 +54,79 @@ class Grid(ft.TSMF):
 
 
 @functools.cache
-def training(name: str) -> pa.Table:
-    """A set as the search sees it: of geolife_modes, only every third track."""
+def _table(name: str, every: int) -> pa.Table:
     table = generated(name) if name in KINDS else labelled(name)
-    if name == "geolife_modes":
-        table = table.filter(encode(table["trajectory_id"], "id")[0] % 3 == 0)
+    table = table.filter(encode(table["trajectory_id"], "id")[0] % every == 0)
     codes = {column: encode(table[column], column)[0] for column in ("trajectory_id", "label")}
     return pa.table({column: codes.get(column, table[column]) for column in table.column_names})
 
 
-def score(table: pa.Table, constants: Constants, base: type = ft.TSMF) -> ft.Scores:
-    method = type("Trial", (base,), {"constants": constants})()
-    segmented = ft.segment(table, method, threads=1)
-    return ft.evaluate(segmented, label="label", truth="true_segment", threads=1)
+def f1(
+    constants: Constants, name: str, times: float | None, every: int = 1, base: type = ft.TSMF
+) -> float:
+    scale = "auto" if times is None else times * true_scale_s(name)
+    method = type("Trial", (base,), {"constants": constants})(scale=scale)
+    segmented = ft.segment(_table(name, every), method, threads=1)
+    return 100 * ft.evaluate(segmented, truth="true_segment", threads=1).segment_f1
 
 
-def loss(constants: Constants, names: list[str], base: type) -> float:
-    scores = {name: score(training(name), constants, base) for name in names}
-    weights = [WEIGHTS.get(name, 0) for name in names]
-    mean = np.average([100 * scores[name].segment_f1 for name in names], weights=weights)
-    return -mean + sum(
-        price * max(floor - 100 * getattr(scores[name], measure), 0)
-        for name in names
-        for measure, floor, price in FLOORS.get(name, ())
-    )
+def try_out(constants: Constants) -> Scores:
+    jobs = [(name, times) for name in LABELLED for times in (0.5, 1, 2, None)]
+    jobs += [(name, None) for name in (SINGLE_MODE, *KINDS)]
+    return {job: f1(constants, *job, EVERY.get(job[0], 1)) for job in jobs}
 
 
-def choose(without: str | None = None, base: type = ft.TSMF, seed: int = 3) -> Constants:
-    """CMA-ES on the constants' logarithms. The result is rounded to two digits."""
-    names = [name for name in {**WEIGHTS, **FLOORS} if name != without]
+def objective(scores: Scores, names: Collection[str]) -> float:
+    """The sum of four means. No set has a target or a weight of its own."""
 
-    def constants(steps: np.ndarray) -> Constants:
-        return Constants(*(np.array(START) * np.exp(steps)).tolist())
+    def mean(times: tuple[float | None, ...], among: Collection[str] = names) -> float:
+        return np.mean([f for (name, t), f in scores.items() if name in among and t in times])
 
-    search = cma.CMAEvolutionStrategy(
-        np.zeros(len(START)), 0.4, {"seed": seed, "verbose": -9, "popsize": 16}
-    )
-    for _ in range(GENERATIONS):
-        trials = search.ask()
-        # A light pull towards the start keeps constants that hardly matter from wandering.
-        search.tell(trials, [loss(constants(t), names, base) + 0.05 * t @ t for t in trials])
-    return Constants(*(float(f"{value:.2g}") for value in constants(search.mean)))
+    return mean((1,)) + mean((0.5, 2)) + mean((None,)) + mean((None,), KINDS)
 
 
-def _row(title: str, constants_for: Any, base: type = ft.TSMF) -> dict[str, str]:
-    return row(title, lambda name: score(labelled(name), constants_for(name), base))
+def choose(trials: dict[Constants, Scores], names: Collection[str]) -> Constants:
+    best = sorted(trials, key=lambda trial: -objective(trials[trial], names))[:BEST]
+    return Constants(*(float(f"{value:.2g}") for value in np.exp(np.log(best).mean(axis=0))))
+
+
+def family(name: str) -> str:
+    return name.partition("_")[0]
+
+
+def rows(title: str, constants_for: Any, base: type = ft.TSMF) -> list[dict[str, str]]:
+    found = []
+    for how, times in (("no options", None), ("true scale", 1)):
+        scores = {name: f1(constants_for(name), name, times, base=base) for name in LABELLED}
+        scores["mean"] = np.mean(list(scores.values()))
+        single = (
+            "" if times else f"{f1(constants_for(SINGLE_MODE), SINGLE_MODE, None, base=base):.1f}"
+        )
+        cells = {name: f"{score:.1f}" for name, score in scores.items()}
+        found.append({"": f"{title}, {how}", **cells, SINGLE_MODE: single})
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--choose", action="store_true")
     parser.add_argument("--grid", action="store_true")
-    parser.add_argument("--seed", type=int, default=3)
-    args = parser.parse_args()
-    rows = [_row("the default", lambda name: Constants())]
-    if args.choose:
-        print(chosen := choose(seed=args.seed))
-        rows.append(_row("chosen now", lambda name: chosen))
-    elif args.grid:
-        chosen = choose(base=Grid, seed=args.seed)
-        rows.append(_row("grid, same constants", lambda name: Constants(), Grid))
-        rows.append(_row("grid, its own constants", lambda name: chosen, Grid))
-    else:
-        rows.append(_row("chosen without the set", lambda name: choose(name, seed=args.seed)))
-    print(markdown(rows))
+    if parser.parse_args().grid:
+        print(markdown(rows("a grid", lambda name: Constants(), Grid)))
+        return
+    steps = np.random.default_rng(0).normal(size=(TRIALS, len(CENTRE))) * SPREAD
+    trials = {
+        k: try_out(k) for k in (Constants(*each) for each in (CENTRE * np.exp(steps)).tolist())
+    }
+    names = (*LABELLED, SINGLE_MODE)
+    chosen = choose(trials, names)
+
+    def without_its_family(name: str) -> Constants:
+        return choose(trials, [other for other in names if family(other) != family(name)])
+
+    print(chosen)
+    print(markdown(rows("all sets", lambda name: chosen) + rows("left out", without_its_family)))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,11 @@ import pyarrow.parquet as pq
 
 from fasttraj import synthetic
 
-LABELLED = ("fishing", "geolife_paper", "geolife_modes", "delivery", "creel")
+LABELLED = (
+    "fishing", "geolife_paper", "geolife_modes", "delivery", "creel", "trawlers", "terns", "gaze",
+    "bees",
+)  # fmt: skip
+SINGLE_MODE = "geolife_single_mode"
 
 
 def folder() -> Path | None:
@@ -27,6 +31,15 @@ def labelled(name: str) -> pa.Table:
     if data is None or not (path := data / "segmentation" / f"{name}.parquet").exists():
         raise SystemExit(f"Set FASTTRAJ_DATA to a folder with segmentation/{name}.parquet.")
     return pq.read_table(path).combine_chunks()
+
+
+@functools.cache
+def true_scale_s(name: str) -> float:
+    """A set's median true segment, from its first fix to its last, plus its median step."""
+    points = labelled(name).select(["trajectory_id", "true_segment", "time"]).to_pandas()
+    times = points.groupby(["trajectory_id", "true_segment"]).time
+    steps = points.groupby("trajectory_id").time.diff().dt.total_seconds()
+    return (times.max() - times.min()).dt.total_seconds().median() + steps[steps > 0].median()
 
 
 def real_points(count: int) -> pa.Table:

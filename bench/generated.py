@@ -1,4 +1,4 @@
-"""Generated planar tracks that hold the default method to plain cases at many scales.
+"""Generated tracks that hold the default method to plain cases at many scales.
 
 The labelled sets alone would let its constants drift towards their own sampling rates and habits.
 """
@@ -9,6 +9,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 from scipy.signal import lfilter
+
+from fasttraj.motion.geodesy import METRES_PER_DEGREE
 
 Track = tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Seconds a step; and for each point its behaviour, speed, turn and position error (complex)."""
@@ -42,11 +44,11 @@ def _long(rng: np.random.Generator) -> Track:
 
 
 def _busy(rng: np.random.Generator, sizes: np.ndarray | None = None) -> Track:
-    """Many short spells, from video to vessel rates. Some differ only in how they turn."""
+    """Many short spells, at a fix a second to one in five minutes. Some differ only in turning."""
     speeds = rng.choice([[1.4, 10, 4.5], [0, 1.4, 12], [1, 4, 12], [4, 1.2, 0], [4, 3.9, 10]])
     speeds = speeds[: rng.integers(2, 4)]
     sizes = rng.integers(40, 250, rng.integers(2, 16)) if sizes is None else sizes
-    kind, step = _behaviours(rng, len(speeds), sizes), rng.choice([0.04, 1, 1, 5, 10, 60, 1800])
+    kind, step = _behaviours(rng, len(speeds), sizes), rng.choice([1, 1, 5, 10, 60, 300])
     wander = np.full(len(speeds), rng.choice([0.02, 0.1]))
     wander[speeds.argmin()] = rng.choice([0.1, 0.3, 0.8]) if np.ptp(speeds[:2]) > 1 else 0.9
     noise = _noise(rng, len(kind))
@@ -58,6 +60,21 @@ def _busy(rng: np.random.Generator, sizes: np.ndarray | None = None) -> Track:
 def _uniform(rng: np.random.Generator) -> Track:
     """One behaviour throughout, so every cut is false."""
     return _busy(rng, np.array([int(np.exp(rng.uniform(3, 7.3)))]))
+
+
+def _textured(rng: np.random.Generator, count: int = 1) -> Track:
+    """Walks and rides whose pace swells and falls, with halts that are part of the behaviour."""
+    step = rng.choice([1, 2, 5])
+    kind = _behaviours(rng, 2, rng.integers(400, 2400, count) // step)
+    swell, halts = (_noise(rng, len(kind), np.exp(-step / seconds)).real for seconds in (60, 40))
+    moving = halts > np.array([-1.6, -0.9])[kind]
+    speed = np.array([1.3, rng.choice([4, 8, 14])])[kind] * np.exp(0.25 * swell) * moving
+    turn = np.array([0.1, 0.04])[kind] * np.sqrt(step) * rng.standard_t(3, len(kind))
+    return step, kind, speed, turn, 3 * _noise(rng, len(kind), np.exp(-step / 30))
+
+
+def _commute(rng: np.random.Generator) -> Track:
+    return _textured(rng, rng.integers(2, 6))
 
 
 def _moored(rng: np.random.Generator) -> Track:
@@ -72,12 +89,34 @@ def _moored(rng: np.random.Generator) -> Track:
     return rng.choice([1, 10, 60, 180]), kind, speed, 0.03 * rng.normal(size=len(kind)), error
 
 
+def _recurring(rng: np.random.Generator) -> Track:
+    """Brief spells in port, towing and steaming, with a fix every ten minutes."""
+    kind = _behaviours(rng, 3, rng.integers(5, 14, 40))
+    noise = _noise(rng, len(kind))
+    speed = np.array([0, 2, 5])[kind] * (1 + 0.08 * noise.real)
+    return 600, kind, speed, 0.1 * noise.imag, 10 * _noise(rng, len(kind))
+
+
+def _turning(rng: np.random.Generator) -> Track:
+    """One speed throughout: straight on and either meandering, or circling left and right."""
+    kind = _behaviours(rng, rng.choice([2, 3]), rng.integers(40, 120, 12))
+    noise = _noise(rng, len(kind))
+    turn = 0.05 * noise.imag + rng.choice([0.1, 0.3]) * np.array([1, -1, 0])[kind]
+    if kind.max() == 1 and rng.random() < 0.5:
+        turn = np.array([0.1, 0.8])[kind] * noise.imag
+    return rng.choice([10, 60]), kind, 5 + 0.4 * noise.real, turn, _noise(rng, len(kind))
+
+
 KINDS: dict[str, tuple[Callable[[np.random.Generator], Track], int]] = {
     "plain": (_plain, 80),
     "long": (_long, 8),
     "busy": (_busy, 60),
     "uniform": (_uniform, 100),
-    "moored": (_moored, 40),
+    "textured": (_textured, 80),
+    "commute": (_commute, 30),
+    "moored": (_moored, 30),
+    "recurring": (_recurring, 10),
+    "turning": (_turning, 20),
 }
 
 
@@ -87,12 +126,12 @@ def generated(name: str, seed: int = 0) -> pa.Table:
     rng, tables = np.random.default_rng(seed), []
     for track in range(count):
         step, kind, speed, turn, error = make(rng)
-        position = 5000 + (step * speed * np.exp(1j * turn.cumsum())).cumsum() + error
+        metres = (step * speed * np.exp(1j * turn.cumsum())).cumsum() + error
         columns = {
             "trajectory_id": np.full(len(kind), track),
             "time": np.rint(np.arange(len(kind)) * step * 1000).astype("datetime64[ms]"),
-            "x": position.real.copy(),
-            "y": position.imag.copy(),
+            "lon": (metres.real / METRES_PER_DEGREE + 190) % 360 - 180,
+            "lat": metres.imag / METRES_PER_DEGREE,
             "label": kind,
             "true_segment": (np.diff(kind, prepend=kind[0]) != 0).cumsum(),
         }

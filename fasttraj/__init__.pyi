@@ -1,5 +1,6 @@
 from .api.features import features as features
 from .api.loading import load as load
+from .api.scales import scales as scales
 from .api.segmentation import segment as segment
 from .api.summary import summarize as summarize
 from .atypical import AtypicalDetector as AtypicalDetector

@@ -105,8 +105,8 @@ class InputError(Message, ValueError):
         >>> try:
         ...     ft.segment(pa.table({"lon": [8.5], "lat": [47.4]}))
         ... except ft.InputError as error:
-        ...     print([keyword.name for keyword in error.keywords])
-        ['time']
+        ...     print(error.keywords[0].name)
+        time
     """
 
 

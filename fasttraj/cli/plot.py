@@ -33,14 +33,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_method(parser)
 
 
-def run(args: Namespace) -> None:
-    from fasttraj import io
-
+def import_plot() -> Any:
+    """`fasttraj.plot`, or an error that names its extra."""
     try:
         from fasttraj import plot
     except ImportError as error:
         raise InputError(str(error)) from None
+    return plot
 
+
+def run(args: Namespace) -> None:
+    from fasttraj import io
+
+    plot = import_plot()
     ending = Path(args.out).suffix.lower()
     if ending not in (*plot.drawing.FORMATS, _PAGE):
         raise InputError(f"Cannot write {args.out}: end its name in .png, .svg, .pdf or .html.")

@@ -1,4 +1,4 @@
-"""Pictures of segments, verdicts and comparisons. Needs the `plot` extra."""
+"""Pictures of segments, scales, verdicts and comparisons. Needs the `plot` extra."""
 
 from importlib.util import find_spec
 
@@ -7,8 +7,9 @@ if not (find_spec("matplotlib") and find_spec("bokeh")):
 
 from fasttraj.plot.chart import comparison
 from fasttraj.plot.drawing import Picture
+from fasttraj.plot.strips import scales
 from fasttraj.plot.timeline import segments
 from fasttraj.plot.verdict import atypical
 from fasttraj.plot.web_map import save_map
 
-__all__ = ["Picture", "atypical", "comparison", "save_map", "segments"]
+__all__ = ["Picture", "atypical", "comparison", "save_map", "scales", "segments"]

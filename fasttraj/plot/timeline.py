@@ -54,9 +54,7 @@ def segments(
     if others:
         overview = picture.add_subplot(grid[0, 0])
         _draw_map(overview, tracks, everything, f"All {others + 1:,} trajectories")
-    name = "Trajectory"
-    if tracks.ids is not None:
-        name += f" {label(texts(tracks.ids, lines.track[:1])[0])}"
+    name = trajectory_name(tracks, lines.track[0])
     _draw_map(picture.add_subplot(grid[0, -1]), tracks, lines, name)
     if shown.legend:
         entries = [(Line2D([], [], color=tint, lw=3), label(text)) for tint, text in shown.legend]
@@ -64,6 +62,12 @@ def segments(
     _draw_timeline([picture.add_subplot(grid[n, :]) for n in range(1, len(heights))], tracks, lines)
     picture.align_ylabels()
     return picture
+
+
+def trajectory_name(tracks: Tracks, track: int) -> str:
+    if tracks.ids is None:
+        return "Trajectory"
+    return f"Trajectory {label(texts(tracks.ids, np.array([track]))[0])}"
 
 
 def _draw_map(axes: Axes, tracks: Tracks, lines: Lines, name: str) -> None:
@@ -82,11 +86,9 @@ def _draw_map(axes: Axes, tracks: Tracks, lines: Lines, name: str) -> None:
 
 
 def _draw_timeline(panels: list[Axes], tracks: Tracks, lines: Lines) -> None:
-    unit = next(name for name, seconds in _UNITS.items() if lines.seconds[-1] >= 3 * seconds)
-    time, speed = lines.seconds / (_UNITS[unit] or 1), _speed(tracks, lines)
+    time, speed = time_axis(panels[-1], tracks, lines), speed_axis(panels[0], tracks, lines)
     for colour, points in lines.by_colour():
         draw(panels[0], broken(time, points), broken(speed, points), color=colour, linewidth=1)
-    panels[0].set_ylabel("speed (m/s)" if tracks.columns.geographic else "speed (units/s)")
     panels[0].set_ylim(bottom=0)
     for panel in panels[1:]:
         draw(panel, time, tracks.numbers("change_score")[lines.row], color="0.3", linewidth=0.7)
@@ -100,16 +102,24 @@ def _draw_timeline(panels: list[Axes], tracks: Tracks, lines: Lines) -> None:
         panel.xaxis.grid(False)
         across = {"transform": panel.get_xaxis_transform(), "color": "0.6", "lw": 0.7, "zorder": 1}
         draw(panel, cuts.repeat(3), np.tile([0, 1, np.nan], len(cuts)), **across)
+
+
+def time_axis(axes: Axes, tracks: Tracks, lines: Lines) -> Floats:
+    """Label the axis, and give one trajectory's times in its unit."""
     assert tracks.clock is not None
+    unit = next(name for name, seconds in _UNITS.items() if lines.seconds[-1] >= 3 * seconds)
     (start,) = texts(tracks.clock.values, lines.row[:1])
-    panels[-1].set_xlabel(f"{unit} since {_without_zero_fraction(start)}")
+    axes.set_xlabel(f"{unit} since {_without_zero_fraction(start)}")
+    return lines.seconds / (_UNITS[unit] or 1)
 
 
 def _without_zero_fraction(time: str) -> str:
     return re.sub(r"\.0+(?!\d)", "", time)
 
 
-def _speed(tracks: Tracks, lines: Lines) -> Floats:
+def speed_axis(axes: Axes, tracks: Tracks, lines: Lines) -> Floats:
+    """Label the axis, and give one trajectory's speeds."""
+    axes.set_ylabel("speed (m/s)" if tracks.columns.geographic else "speed (units/s)")
     assert tracks.clock is not None
     x, y = ("lon", "lat") if tracks.columns.geographic else ("x", "y")
     time = take(tracks.clock.values, lines.row)

@@ -1,6 +1,8 @@
 """Thinning runs to cells: steps long enough that motion outweighs position noise.
 
-Working on cells makes the result nearly independent of the sampling rate, and dense tracks cheap.
+Working on cells makes a result nearly independent of the sampling rate, and dense tracks cheap.
+Thinning starts afresh at each block, and blocks end at steps that stand out from those around them.
+So cells far from a run's ends stay the same when the run is trimmed or extended.
 """
 
 from dataclasses import dataclass
@@ -10,9 +12,20 @@ from numpy.typing import NDArray
 
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.steps import measure_steps
-from fasttraj.runtime.jit import ONE, In, Out, kernel, scratch, unsigned
+from fasttraj.options import NS_PER_SECOND
+from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, scratch, unsigned
+from fasttraj.signals.rounding import rounding_m
 
 CELLS_PER_UNIT = 2.5
+
+# A block ends at a step that no step outdoes for the time of this many cells, and this many fixes.
+BLOCK_CELLS = 128
+BLOCK_FIXES = 32
+
+# Rounded positions move in jerks. A cell then crosses this many lines of their grid, unless that
+# takes this many times as long as usual.
+_GRID_SPACINGS = 4
+_GRID_CELLS = 8
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,11 @@ class Cells:
     """
 
     offsets: NDArray[np.int64]
+    """Run k is the cells from offsets[k] up to offsets[k + 1]."""
+    blocks: NDArray[np.int64]
+    """Block k is the cells from blocks[k] up to blocks[k + 1]."""
+    run_blocks: NDArray[np.int64]
+    """Run k is the blocks from run_blocks[k] up to run_blocks[k + 1]."""
     fix: NDArray[np.int32]
     time: NDArray[np.int64]
     weight: NDArray[np.float32]
@@ -36,40 +54,107 @@ class Cells:
         return len(self.fix)
 
 
-def make_cells(fixes: Fixes, unit_ns: NDArray[np.float64]) -> Cells:
+def make_cells(
+    fixes: Fixes, unit_ns: NDArray[np.float64], cells_per_unit: float = CELLS_PER_UNIT
+) -> Cells:
     """`unit_ns` is, for each run, the time within which fixes count as one observation."""
-    offsets, fix = np.empty_like(fixes.offsets), scratch(len(fixes), np.int32)
-    count = _thin(fixes.time, fixes.offsets, unit_ns, offsets, fix)
-    time, length = scratch(count, np.int64), scratch(count, np.float64)
-    x, y = scratch((2, count), np.float64)
+    offsets, run_blocks = np.empty((2, len(fixes.offsets)), np.int64)
+    blocks = scratch(len(fixes) // BLOCK_FIXES + len(offsets), np.int64)
+    fix, cell_ns = scratch(len(fixes) + 1, np.int32), (unit_ns / cells_per_unit).astype(np.int64)
+    least_m = _GRID_SPACINGS * rounding_m(fixes)
+    _thin(
+        fixes.time, fixes.length, fixes.offsets, cell_ns, least_m, offsets, blocks, run_blocks, fix
+    )
+    count, blocks = int(offsets[-1]), blocks[: run_blocks[-1] + 1]
+    time, (x, y, length) = scratch(count, np.int64), scratch((3, count), np.float64)
     weight, speed, east, north = scratch((4, count), np.float32)
     _gather(fixes.time, fixes.x, fixes.y, offsets, fix, unit_ns, time, x, y, weight)
     measure_steps(time, x, y, offsets, fixes.geographic, length, speed, east, north)
-    return Cells(offsets, fix[:count], time, weight, length, speed, east, north)
+    cells = Cells(
+        offsets, blocks, run_blocks, fix[:count], time, weight, length, speed, east, north
+    )
+    if len(fixes.jumps):
+        _leave_out_jumps(fixes, cells)
+    return cells
+
+
+def _leave_out_jumps(fixes: Fixes, cells: Cells) -> None:
+    """Positions keep a near jump and steps do not, so a cell with one is the sum of its steps."""
+    jumped = np.unique(cells.fix.searchsorted(fixes.jumps))
+    jumped = jumped[cells.weight[jumped] > 0]
+    spans = np.column_stack([cells.fix[jumped - 1], cells.fix[jumped]]).ravel() + 1
+    east, north = (
+        np.add.reduceat(np.append(fixes.length * way, 0), spans)[::2]
+        for way in (fixes.east, fixes.north)
+    )
+    cells.length[jumped] = length = np.hypot(east, north)
+    cells.east[jumped], cells.north[jumped] = np.divide((east, north), length + 1e-150)
+    cells.speed[jumped] = length * NS_PER_SECOND / (cells.time[jumped] - cells.time[jumped - 1])
+
+
+@inline
+def _block_end(
+    time: In[np.int64], length: In[np.float64], first: int, last: int, cell_ns: int
+) -> tuple[int, int]:
+    """The fix from `first` on that ends a block, and the fix from which to look for the next."""
+    longest = first
+    while longest + BLOCK_FIXES < last:
+        if (time[last] - time[longest]) // BLOCK_CELLS <= cell_ns:
+            break
+        due = max(time[longest] + BLOCK_CELLS * cell_ns, time[longest + BLOCK_FIXES])
+        i, record = unsigned(longest) + ONE, length[longest]
+        while (time[i] <= due) & (length[i] <= record):
+            i += ONE
+        if time[i] > due:
+            return longest, int(np.int64(i))
+        longest = int(np.int64(i))
+    return last, last
 
 
 @kernel
 def _thin(
     time: In[np.int64],
+    length: In[np.float64],
     runs: In[np.int64],
-    unit_ns: In[np.float64],
+    cell_ns: In[np.int64],
+    least_m: In[np.float64],
     offsets: Out[np.int64],
+    blocks: Out[np.int64],
+    run_blocks: Out[np.int64],
     fix: Out[np.int32],
-) -> int:
-    count = unsigned(0)
+) -> None:
+    """A fix is kept once a cell's time has passed, or if its own step takes half of that.
+
+    Dropping only every other fix would save little, and would hide motion that alternates.
+    """
+    count, block = unsigned(0), 0
     for run in range(len(runs) - 1):
-        offsets[run], shortest, due = count, int(unit_ns[run] / CELLS_PER_UNIT), 0
-        for i in range(unsigned(runs[run]), unsigned(runs[run + 1])):
-            fix[count] = i
-            reached = time[i] >= due
-            count += unsigned(reached)
-            due = time[i] + shortest if reached else due
-        # What is left over joins the last cell, rather than make a short and noisy one.
-        last = runs[run + 1] - 1
-        count += unsigned(fix[count - ONE] == runs[run] != last)
-        fix[count - ONE] = last
-    offsets[len(runs) - 1] = count
-    return offsets[len(runs) - 1]
+        start, last, cell = runs[run], runs[run + 1] - 1, cell_ns[run]
+        offsets[run], run_blocks[run], blocks[block] = count, block, count
+        fix[count] = start
+        count += ONE
+        search_from = start + 1
+        while True:
+            end, search_from = _block_end(time, length, search_from, last, cell)
+            before_block, kept_at, travelled = count, time[start], 0.0
+            for i in range(unsigned(start + 1), unsigned(end + 1)):
+                fix[count], waited = i, time[i] - kept_at
+                is_kept = (waited >= cell) | (time[i] - time[i - ONE] >= cell // 2)
+                if least_m[run]:
+                    travelled += length[i]
+                    is_kept &= (travelled >= least_m[run]) | (waited // _GRID_CELLS >= cell)
+                    travelled *= not is_kept
+                count += unsigned(is_kept)
+                kept_at = time[i] if is_kept else kept_at
+            # What is left over joins the last cell, rather than make a short and noisy one.
+            if count == before_block and end > start:
+                count += ONE
+            fix[count - ONE] = start = end
+            block += 1
+            blocks[block] = count
+            if end == last:
+                break
+    offsets[len(runs) - 1], run_blocks[len(runs) - 1], blocks[block] = count, block, count
 
 
 @kernel

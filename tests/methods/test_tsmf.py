@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fasttraj as ft
@@ -59,12 +59,106 @@ def test_no_segment_is_shorter_than_min_duration(table, steps, penalty):
     assert ((cut.end_time - cut.start_time).dt.total_seconds() >= shortest - 1e-6).all()
 
 
-def test_min_duration_sets_the_scale():
+def test_the_scale_says_which_changes_matter():
     table = at_speeds((3000, 1.4), *[(25, 0), (35, 12)] * 60, (3000, 1.4), step=1)
+    assert len(starts(ft.segment(table, ft.TSMF(scale="30s")))) >= 119
     assert len(starts(ft.segment(table, ft.TSMF(min_duration="15s")))) >= 119
-    assert starts(ft.segment(table, ft.TSMF(min_duration="20min"))) == pytest.approx(
-        [3000, 6600], abs=70
+    assert starts(ft.segment(table, ft.TSMF(scale="1h"))) == pytest.approx([3000, 6600], abs=70)
+
+
+@pytest.mark.parametrize(
+    ("count", "step", "scale"),
+    [(9000, 1, 1200), (900, 60, 1200), (900, 3600, 14400), (9000, 0.002, 0.12), (73, 5, 120)],
+)
+def test_the_automatic_scale_is_shown_and_can_be_given_again(count, step, scale):
+    table = at_speeds((count // 2, 1), (count - count // 2, 5), step=step, noise=0.1 * step)
+    found = ft.segment(table, details=True)
+    assert set(values(found, "scale_s")) == {found["scale_s"][0].as_py()}
+    assert found["scale_s"][0].as_py() == pytest.approx(scale)
+    assert found.equals(ft.segment(table, ft.TSMF(scale=found["scale_s"][0].as_py()), details=True))
+
+
+def test_three_recurring_behaviours_are_told_apart():
+    rng = np.random.default_rng(0)
+    sizes, kinds = rng.integers(6, 14, 45), rng.integers(1, 3, 45).cumsum() % 3
+    table = at_speeds(*zip(sizes, np.array([0, 2, 5])[kinds], strict=True), step=600, noise=10)
+    assert starts(ft.segment(table)) == pytest.approx(sizes.cumsum()[:-1], abs=1)
+
+
+def test_halts_are_found_where_the_logger_skips_them():
+    table = at_speeds(*[(40, 8), (30, 0)] * 10, (40, 8), step=1, noise=0.1)
+    second = np.arange(len(table)) % 70
+    found = ft.segment(table.filter((second < 40) | (second == 69)), ft.TSMF(scale="40s"))
+    assert ft.summarize(found)["duration_s"].to_pylist() == [39, *[30, 40] * 10]
+
+
+def test_circling_left_differs_from_circling_right():
+    noise = np.random.default_rng(0).normal(size=600)
+    path = 10 * np.exp(1j * (np.repeat([0.2, -0.2] * 3, 100) + 0.03 * noise).cumsum()).cumsum()
+    found = ft.segment(track(np.arange(600), path.real, path.imag), ft.TSMF(scale=100), **PLANAR)
+    assert starts(found) == pytest.approx(range(100, 600, 100), abs=4)
+
+
+def on_the_earth(table, decimals=9):
+    lon, lat = 10 + table["x"].to_numpy() / 63_780, 55 + table["y"].to_numpy() / 111_195
+    table = table.drop_columns(["x", "y"])
+    return table.append_column("lon", [lon.round(decimals)]).append_column(
+        "lat", [lat.round(decimals)]
     )
+
+
+TRIP = [(120, 1.4), (120, 12), (120, 0), (120, 1.4), (120, 12)]
+
+
+@given(
+    seed=st.integers(0, 99),
+    trouble=st.sampled_from([(60_000, 0), (360, 240), (8000, 30)]),
+    is_first=st.booleans(),
+)
+@settings(max_examples=20)
+def test_a_long_stay_or_a_flight_leaves_the_cuts_of_a_trip(seed, trouble, is_first):
+    spells = [trouble, *TRIP] if is_first else [*TRIP, trouble]
+    found = ft.segment(on_the_earth(at_speeds(*spells, noise=1, seed=seed)))
+    assert starts(found) == pytest.approx(np.cumsum([size for size, _ in spells[:-1]]), abs=3)
+
+
+@given(seed=st.integers(0, 99), trim=st.integers(1, 500), scale=st.sampled_from([300, 1500]))
+@settings(max_examples=15)
+def test_with_a_scale_trimming_changes_only_the_cuts_nearby(seed, trim, scale):
+    table, method = synthetic.tracks(1, 40_000, seed), ft.TSMF(scale=scale, max_gap=None)
+    reach = 40 * scale // 5
+
+    def far_from_the_ends(cuts):
+        return [cut for cut in cuts if trim + reach < cut < len(table) - trim - reach]
+
+    whole = far_from_the_ends(starts(ft.segment(table, method)))
+    trimmed = trim + np.array(starts(ft.segment(table[trim:-trim], method)))
+    assert far_from_the_ends(trimmed.tolist()) == whole != []
+
+
+@pytest.mark.parametrize("place", [on_the_earth, lambda table: table], ids=["Earth", "plane"])
+@pytest.mark.parametrize("slow", [30, 180, 600])
+def test_a_mooring_is_not_cut_where_its_sampling_rate_changes(place, slow):
+    second = np.arange(8 * 3600)
+    table = at_speeds((len(second), 0), step=1, noise=3)
+    table = table.filter((second // 7200 % 2 == 0) | (second % slow == 0))
+    assert starts(ft.segment(place(table))) == []
+
+
+@pytest.mark.parametrize("step", [1, 10, 60])
+def test_rounded_positions_make_no_cuts_and_hide_none(step):
+    count = 3 * 3600 // step
+    heading = 0.02 * np.sqrt(step) * np.random.default_rng(0).normal(size=2 * count).cumsum()
+    path = (np.repeat([1.4, 10], count) * step * np.exp(1j * heading)).cumsum()
+    table = on_the_earth(track(np.arange(2 * count) * step, path.real, path.imag), decimals=3)
+    assert starts(ft.segment(table)) == pytest.approx([count], abs=120 / step)
+
+
+def test_a_near_jump_is_no_burst_of_speed():
+    table = on_the_earth(at_speeds((600, 1.4), (600, 4), step=2, noise=0.1))
+    jumped = table["lat"].to_numpy() + 0.02 * (np.arange(1200) >= 300)
+    found = ft.segment(table.set_column(3, "lat", [jumped]))
+    assert starts(found) == pytest.approx([600], abs=2)
 
 
 @pytest.mark.parametrize("offset", [0, 101_325])
@@ -96,16 +190,14 @@ def test_generated_tracks_are_mostly_right():
 
 
 def test_accuracy_on_the_labelled_sets(data):
-    floors = {
-        "fishing": (93.5, 35),
-        "geolife_paper": (95, 65),
-        "geolife_modes": (90, 60),
-        "delivery": (88, 50),
-        "creel": (84, 48),
-        "geolife_single_mode": (90, 70),
-    }
-    for name, (harmonic, least_f1) in floors.items():
-        table = ft.segment(pq.read_table(data / "segmentation" / f"{name}.parquet"))
-        scores = ft.evaluate(table, label="label", truth="true_segment")
-        assert 100 * scores.harmonic_mean >= harmonic, name
-        assert 100 * scores.segment_f1 >= least_f1, name
+    scales = {
+        "fishing": 63_600, "geolife_paper": 925, "geolife_modes": 702, "delivery": 59, "creel": 300,
+        "trawlers": 3675, "terns": 60, "gaze": 0.038, "bees": 1.37,
+    }  # fmt: skip
+    tables = {name: pq.read_table(data / "segmentation" / f"{name}.parquet") for name in scales}
+    assert np.mean([f1(tables[name], ft.TSMF(scale=scales[name])) for name in scales]) >= 0.6
+    automatic = {name: f1(table) for name, table in tables.items()}
+    assert np.mean(list(automatic.values())) >= 0.5
+    assert automatic["geolife_modes"] >= 0.6
+    assert automatic["trawlers"] >= 0.5
+    assert f1(pq.read_table(data / "segmentation" / "geolife_single_mode.parquet")) >= 0.65

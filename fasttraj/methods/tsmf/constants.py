@@ -1,31 +1,65 @@
-"""The constants of the default method. `python -m bench.constants` shows how they generalise."""
+"""The constants of the default method, and the cost of a cut. docs/methods/tsmf.md has formulas."""
 
 from typing import NamedTuple
 
+from fasttraj.runtime.jit import inline
+
 
 class Constants(NamedTuple):
-    """Costs are in nats, and speeds in multiples of the run's mean speed."""
+    """Chosen on labelled tracks. `python -m bench.constants` shows how well they generalise."""
 
-    # Fixes within `unit_s` count as one observation, unless the run would hold too few that way.
-    unit_s: float = 33.0
-    units_per_run: float = 74.0
-    # The speed channel is linear below the knee and logarithmic above it.
-    speed_knee: float = 7.4
-    # Changes of speed below this look alike.
-    surge_offset: float = 0.054
-    # Variance that a channel has for free, so that steady motion is not infinitely cheap.
-    speed_floor: float = 0.0024
-    turn_floor: float = 0.21
-    surge_floor: float = 2.1
-    # How much these channels count beside speed.
-    turn_weight: float = 2.8
-    surge_weight: float = 8.2
-    # A surcharge on the commoner state, which would otherwise swallow short spells of the other.
-    balance: float = 0.87
-    # Of changing state while decoding; of keeping such a cut; and of keeping any other cut.
-    switch_cost: float = 83.0
-    shared_cut_cost: float = 49.0
-    cut_cost: float = 89.0
-    # Costs fall with this power of the run's contrast (`cut_cost` with half of it), up to a limit.
-    contrast_power: float = 0.71
-    max_contrast: float = 22.0
+    cut_cost: float = 7.0
+    """Nats for a cut between the two states, where a scale holds ten observations."""
+    cost_power: float = 0.6
+    """How fast that cost grows with the observations in a scale."""
+    surcharge: float = 4.0
+    """How many times as much any other cut costs."""
+    memory: float = 300.0
+    """However long a segment lasts, it counts as no more than this many observations."""
+    speed_tolerance: float = 0.1
+    """Speeds that differ by less than this share look alike."""
+    turn_weight: float = 2.0
+    """How much turning, and each of the user's columns, counts beside speed."""
+    masking: float = 0.2
+    """How much an unsteady speed hides changes of turning."""
+    usual_scale_s: float = 1200.0
+    """The automatic scale of a long track with a fix every second or less often."""
+
+
+# The rest are round numbers that no search has moved.
+
+# A scale is thinned to this many observations at most, and is stretched to hold this many at least.
+MOST_OBSERVATIONS = 60
+LEAST_OBSERVATIONS = 4
+# What is typical near a block is measured over this many blocks on either side.
+NEARBY_BLOCKS = 2
+# Turns that differ by less than this look alike, as the sine of half the angle: about 2 degrees.
+TURN_TOLERANCE = 0.02
+# A channel counts in full once this share of its variance lasts from cell to cell.
+LASTING_SHARE = 1 / 3
+# Values of a user's column look alike within this share of its standard deviation nearby.
+OWN_TOLERANCE = 0.5
+# Speeds below this share of those nearby look alike, so that an exact halt is not endlessly cheap.
+STANDSTILL = 0.003
+# For the Pearson score, speeds are standardised by a share of their size, to which a share of
+# the mean speed nearby is added.
+PEARSON_SPEED_UNIT, PEARSON_SLOW = 0.1, 0.03
+# Within one state, a candidate above this score gives way to a neighbour with a lower one.
+SHARP_SCORE = -0.8
+# Of fitting the two states and decoding.
+ROUNDS = 2
+# The most that one observation is worth to a cut, so that a few wild fixes make no segment.
+MOST_NATS = 5.0
+# A silence shows a halt if it lasts this many usual steps, and counts for this long at most.
+SILENCE_STEPS, SILENCE_S = 4, 20
+# On the Earth, a receiver at rest may drift this far, at up to this speed.
+DRIFT_M, DRIFT_MPS = 10.0, 0.03
+
+
+@inline
+def cost_of_a_cut(observations: float, cut_cost: float, cost_power: float) -> float:
+    """The nats that a cut between the two states must save, given the observations in a scale.
+
+    Close observations repeat much of each other's evidence, so the cost grows with their number.
+    """
+    return cut_cost * (observations / 10) ** cost_power

@@ -3,84 +3,129 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.pieces import Pieces, description_length, span_lengths
-from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch
+from fasttraj.methods.tsmf.channels import SPEED
+from fasttraj.methods.tsmf.constants import MOST_NATS, SHARP_SCORE, Constants
+from fasttraj.methods.tsmf.pieces import LINEAR, SPEED_SQUARED, WEIGHT, Pieces
+from fasttraj.methods.tsmf.surroundings import Surroundings
+from fasttraj.runtime.jit import ONE, In, In2d, Out, inline, kernel, scratch, unsigned
+from fasttraj.runtime.logs import log32
+
+f32 = np.float32
 
 
 def merge_pieces(
     pieces: Pieces,
+    scores: NDArray[np.float32],
     states: NDArray[np.int8],
-    shared_costs: NDArray[np.float64],
-    other_costs: NDArray[np.float64],
-) -> NDArray[np.float64]:
-    """The nats that the cut at each edge saves; NaN where it is merged away, and at a run's ends.
-
-    A cut stays if it saves its cost: the run's `shared_costs` between two states, or `other_costs`.
-    """
-    savings, (lengths, pairs, prices) = (
-        scratch(len(pieces), float),
-        scratch((3, len(pieces)), float),
-    )
-    before, after = scratch((2, len(pieces)), np.int32)
+    near: Surroundings,
+    k: Constants,
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """The cells after which a cut stays, and the nats that each of those cuts saves."""
+    worth, cost = scratch((2, len(pieces)), np.float64)
+    before, after, block = scratch((3, len(pieces)), np.int32)
     _merge(
-        pieces.offsets, pieces.sums, states, shared_costs, other_costs, pairs, lengths, prices,
-        before, after, savings,
+        pieces.blocks, pieces.run_blocks, pieces.sums, scores.take(pieces.cell), states, near.cost,
+        k.memory, near.precision, near.least_variance, k.surcharge, k.speed_tolerance, before,
+        after, block, cost, worth,
     )  # fmt: skip
-    return savings
+    kept = np.flatnonzero(~np.isnan(worth))
+    return pieces.cell[kept], worth[kept] * cost[kept]
+
+
+@inline
+def _saving(
+    sums: In2d[np.float64],
+    start: np.uint64,
+    cut: np.uint64,
+    end: np.uint64,
+    block: np.uint64,
+    memory: float,
+    precision: In2d[np.float64],
+    least_variance: In[np.float64],
+    speed_tolerance: float,
+) -> float:
+    """The nats by which two segments describe the cells from `start` to `end` better than one."""
+    weight, speed, square = sums[WEIGHT], sums[LINEAR + SPEED], sums[SPEED_SQUARED]
+    weight_left, weight_right = weight[cut] - weight[start], weight[end] - weight[cut]
+    per_left, per_right = 1 / weight_left, 1 / weight_right
+    left = weight_left * memory / (weight_left + memory)
+    right = weight_right * memory / (weight_right + memory)
+    per_both = 1 / (left + right)
+    between = left * right * per_both
+
+    mean_left = (speed[cut] - speed[start]) * per_left
+    mean_right = (speed[end] - speed[cut]) * per_right
+    floor = (speed_tolerance * 0.5 * (mean_left + mean_right)) ** 2 + least_variance[block]
+    variance_left = abs((square[cut] - square[start]) * per_left - mean_left**2) + floor
+    variance_right = abs((square[end] - square[cut]) * per_right - mean_right**2) + floor
+    variance = per_both * (
+        left * variance_left + right * variance_right + between * (mean_left - mean_right) ** 2
+    )
+    log_variance = log32(f32(variance))
+    nats = left * (log_variance - log32(f32(variance_left)))
+    nats += right * (log_variance - log32(f32(variance_right)))
+
+    for channel in range(unsigned(SPEED + 1), unsigned(len(precision))):
+        level = sums[unsigned(LINEAR) + channel]
+        change = (level[end] - level[cut]) * per_right - (level[cut] - level[start]) * per_left
+        nats += between * precision[channel, block] * change * change
+    return min(0.5 * nats, MOST_NATS * min(weight_left, weight_right))
 
 
 @kernel
 def _merge(
-    offsets: In[np.int64],
+    blocks: In[np.int64],
+    run_blocks: In[np.int64],
     sums: In2d[np.float64],
+    scores: In[np.float32],
     states: In[np.int8],
-    shared_costs: In[np.float64],
-    other_costs: In[np.float64],
-    pairs: Out[np.float64],
-    lengths: Out[np.float64],
-    prices: Out[np.float64],
+    block_costs: In[np.float64],
+    memory: float,
+    precision: In2d[np.float64],
+    least_variance: In[np.float64],
+    surcharge: float,
+    speed_tolerance: float,
     before: Out[np.int32],
     after: Out[np.int32],
-    savings: Out[np.float64],
+    block_of: Out[np.int32],
+    cost: Out[np.float64],
+    worth: Out[np.float64],
 ) -> None:
-    """Edges form a linked list, and `lengths` is of the segment that starts at each."""
-    span_lengths(sums, 1, lengths)
-    span_lengths(sums, 2, pairs)
-    for run in range(len(offsets) - 1):
-        first, last = offsets[run], offsets[run + 1] - 1
-        for edge in range(first, last + 1):
-            savings[edge], before[edge], after[edge] = np.nan, edge - 1, edge + 1
-        if last - first < 2:
-            continue
+    """Edges form a linked list. `worth` is saving over cost, and NaN where there is no cut."""
+    for edge in range(len(worth)):
+        worth[edge] = np.nan
+    for run in range(len(run_blocks) - 1):
+        first, last = blocks[run_blocks[run]], blocks[run_blocks[run + 1]] - 1
+        # Within a state, only the candidates that stand out are worth weighing.
+        linked = first
+        for block in range(run_blocks[run], run_blocks[run + 1]):
+            low, high = max(blocks[block], first + 1), min(blocks[block + 1], last)
+            for at in range(unsigned(low), unsigned(high)):
+                is_shared, r = states[at] != states[at - ONE], scores[at]
+                stands_out = (r < SHARP_SCORE) | (
+                    (not r > scores[at - ONE]) & (not r > scores[at + ONE])
+                )
+                cost[at] = block_costs[block] * (1 if is_shared else surcharge)
+                before[at], after[linked], block_of[at] = linked, at, block
+                linked = np.int64(at) if is_shared | stands_out else linked
+        before[last], after[linked] = linked, last
 
-        # A stretch of one state goes whole if all its cuts together would not pay for one.
-        start, apart = first, 0.0
-        for edge in range(first + 1, last + 1):
-            apart += lengths[edge - 1]
-            if edge < last and states[edge] == states[edge - 1]:
-                prices[edge] = other_costs[run]
-                continue
-            if edge - start > 1:
-                whole = description_length(sums, start, edge)
-                if whole - apart < other_costs[run]:
-                    after[start], before[edge], lengths[start] = edge, start, whole
-            start, apart, prices[edge] = edge, 0.0, shared_costs[run]
-
-        # Merge at the first cut that does not pay and falls short by no less than the next one.
+        # Merge at the first cut that does not pay and is worth no more than the next one.
         # That is cheapest first where order matters, between neighbours, and takes linear time.
         edge = stale = after[first]
         stop = last
         while edge < last:
             while stale < stop:  # at first every cut, then the two beside each merge
-                left, right = before[stale], after[stale]
-                whole = pairs[left] if right - left == 2 else description_length(sums, left, right)
-                savings[stale], stale = whole - lengths[left] - lengths[stale], right
+                start, cut, end = unsigned(before[stale]), unsigned(stale), unsigned(after[stale])
+                saving = _saving(
+                    sums, start, cut, end, unsigned(block_of[cut]), memory, precision,
+                    least_variance, speed_tolerance,
+                )  # fmt: skip
+                worth[cut], stale = saving / cost[cut], after[cut]
             left, right = before[edge], after[edge]
-            margin = savings[edge] - prices[edge]
-            if margin >= 0 or margin > savings[right] - prices[right]:  # NaN at the run's end
+            if worth[edge] >= 1 or worth[edge] > worth[right]:  # NaN at the run's end
                 edge = right
                 continue
-            lengths[left] += lengths[edge] + savings[edge]
-            savings[edge], after[left], before[right] = np.nan, right, left
+            worth[edge], after[left], before[right] = np.nan, right, left
             stale, stop = right if left == first else left, min(right + 1, last)
             edge = stale if before[stale] == first else before[stale]

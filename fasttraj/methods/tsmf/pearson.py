@@ -3,66 +3,76 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.runtime.jit import In, In2d, Out, kernel, scratch, unsigned
+from fasttraj.methods.tsmf.channels import SPEED
+from fasttraj.methods.tsmf.constants import PEARSON_SLOW, PEARSON_SPEED_UNIT
+from fasttraj.methods.tsmf.surroundings import Surroundings
+from fasttraj.runtime.jit import In, In2d, Out, inline, kernel, scratch, unsigned
 from fasttraj.signals.cells import Cells
-from fasttraj.signals.channels import Channels, weight_row
 from fasttraj.signals.selection import spaced_cuts
-
-# Only a score below this can be a cut.
-THRESHOLD = 0.97
 
 f32 = np.float32
 
 
-def pearson_scores(channels: Channels, importance: NDArray[np.float64]) -> NDArray[np.float32]:
-    """How alike the three cells up to each one and the three after it are, from -1 to 1.
+def pearson_scores(
+    cells: Cells, channels: NDArray[np.float32], near: Surroundings
+) -> NDArray[np.float32]:
+    """How alike the two cells up to each one and the two after it are, from -1 to 1.
 
-    Each window is a vector z of its standardised channel means, laid out as (z, 1, -z, -1). Its
-    mean is then zero, and the 1 keeps two nearly average windows from correlating by chance.
-    Within two cells of a run's ends the score is NaN.
+    Each window's channel means are standardised about the middle of both, which gives z and -z.
+    They are laid out as (z, 1, -z, -1) and (-z, 1, z, -1): the mean is then zero, and the 1 keeps
+    nearly equal windows from correlating by chance. So the coefficient is (1 - z.z) / (1 + z.z).
+    At a run's ends the score is NaN.
     """
-    count = channels.values.shape[1]
-    scores, (product, left, right) = scratch(count, f32), scratch((3, count), f32)
-    _correlate(channels.values, channels.weights, importance, product, left, right, scores)
+    scores, pairs = scratch(len(cells), f32), scratch(len(cells) + 2, f32)
+    _correlate(
+        channels, cells.weight, cells.blocks, near.precision, near.mean[SPEED], pairs, scores
+    )
     return scores
+
+
+@inline
+def _pair_means(value: In[np.float32], weight: In[np.float32], pairs: Out[np.float32]) -> None:
+    """Of each cell and the one before. The weightless cell between two runs keeps them apart."""
+    count = len(value)
+    pairs[0] = pairs[count] = pairs[count + 1] = 0
+    for i in range(count - 1):
+        total = weight[i] * value[i] + weight[i + 1] * value[i + 1]
+        pairs[i + 1] = total / (weight[i] + weight[i + 1] + f32(1e-30))
+    if count:
+        pairs[count] = weight[count - 1] * value[count - 1] / (weight[count - 1] + f32(1e-30))
 
 
 @kernel
 def _correlate(
-    values: In2d[np.float32],
-    weights: In2d[np.float32],
-    importance: In[np.float64],
-    product: Out[np.float32],
-    left_square: Out[np.float32],
-    right_square: Out[np.float32],
+    channels: In2d[np.float32],
+    weight: In[np.float32],
+    blocks: In[np.int64],
+    precision: In2d[np.float64],
+    mean_speed: In[np.float64],
+    pairs: Out[np.float32],
     scores: Out[np.float32],
 ) -> None:
-    """All runs go through each loop at once: the weightless cell between them ends a window."""
-    count, tiny = len(scores), f32(1e-30)
-    for i in range(count):
-        product[i] = left_square[i] = right_square[i] = 1
-        scores[i] = np.nan
-    for channel in range(len(values)):
-        v, w, scale = values[channel], weights[weight_row(channel)], f32(importance[channel])
-        # `scores` holds each window's mean for now, at the window's first cell.
-        for i in range(count - 2):
-            total = w[i] * v[i] + w[i + 1] * v[i + 1] + w[i + 2] * v[i + 2]
-            scores[i] = total / (w[i] + w[i + 1] + w[i + 2] + tiny)
-        if count > 2:
-            i = count - 2
-            scores[i] = (w[i] * v[i] + w[i + 1] * v[i + 1]) / (w[i] + w[i + 1] + tiny)
-        for i in range(count - 4):
-            left, right = scores[i], scores[i + 3]
-            product[i] += scale * left * right
-            left_square[i] += scale * left * left
-            right_square[i] += scale * right * right
-    w = weights[0]
-    for i in range(count - 4):
-        inside = min(w[i + 1], w[i + 2], w[i + 3], w[i + 4]) > 0
-        r = product[i] / np.sqrt(left_square[i] * right_square[i])
-        scores[i + 2] = r if inside else f32(np.nan)
-    for i in range(min(count, 2)):
-        scores[i] = scores[count - 1 - i] = np.nan
+    """`scores` holds z.z until the last loop."""
+    after = pairs[2:]
+    for channel in range(len(channels)):
+        _pair_means(channels[channel], weight, pairs)
+        for block in range(len(blocks) - 1):
+            cells = range(unsigned(blocks[block]), unsigned(blocks[block + 1]))
+            if channel == SPEED:
+                # Against their own size, so that a fast spell nearby hides no slower change.
+                slow = f32(PEARSON_SLOW * mean_speed[block] + 1e-30)
+                for i in cells:
+                    z = (after[i] - pairs[i]) / (after[i] + pairs[i] + slow)
+                    scores[i] = f32(1 / PEARSON_SPEED_UNIT**2) * z * z
+            else:
+                worth = f32(0.25 * precision[channel, block])
+                for i in cells:
+                    scores[i] += worth * (after[i] - pairs[i]) * (after[i] - pairs[i])
+    for i in range(len(scores) - 1):
+        is_inside = (weight[i] > 0) & (weight[i + 1] > 0)
+        scores[i] = (f32(1) - scores[i]) / (f32(1) + scores[i]) if is_inside else f32(np.nan)
+    if len(scores):
+        scores[len(scores) - 1] = np.nan
 
 
 def choose_candidates(
@@ -79,7 +89,8 @@ def choose_candidates(
 def _find_dips(scores: In[np.float32], dips: Out[np.int64], keys: Out[np.float64]) -> int:
     count = 0
     for i in range(len(scores) - 2):
-        r = scores[i + 1]  # a NaN beside it is no obstacle
+        r = scores[i + 1]
         dips[unsigned(count)], keys[unsigned(count)] = i + 1, r
-        count += (r < f32(THRESHOLD)) & (not r >= scores[i]) & (not r > scores[i + 2])
+        # Written with `not`, so that a NaN beside the score is no obstacle.
+        count += (r < 1) & (not r >= scores[i]) & (not r > scores[i + 2])
     return count

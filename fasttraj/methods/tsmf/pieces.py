@@ -1,132 +1,79 @@
-"""The stretches between candidate cuts, as prefix sums, and their description length."""
+"""The stretches between candidate cuts, as prefix sums."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
-from fasttraj.runtime.logs import log64
+from fasttraj.methods.tsmf.channels import SPEED
+from fasttraj.runtime.jit import In, In2d, Out, Out2d, kernel, scratch, unsigned
 from fasttraj.signals.cells import Cells
-from fasttraj.signals.channels import Channels, weight_row
+
+WEIGHT, SPEED_SQUARED, LINEAR = range(3)
+"""The rows of `Pieces.sums`. Channel c is row `LINEAR + c`."""
 
 
 @dataclass(frozen=True)
 class Pieces:
     """The edges of each run's pieces: its start, its candidate cuts and its end."""
 
-    offsets: NDArray[np.int64]
+    blocks: NDArray[np.int64]
+    """Block k holds the edges from blocks[k] up to blocks[k + 1]."""
+    run_blocks: NDArray[np.int64]
     cell: NDArray[np.int32]
     """The cell that ends at the edge."""
     sums: NDArray[np.float64]
-    """Three rows for each channel: weight, weighted value and weighted square up to the edge.
-
-    Each square includes the channel's floor. The values are standardised and each run starts
-    afresh, so differences lose little precision.
-    """
+    """Weighted sums over the run's cells up to the edge."""
 
     def __len__(self) -> int:
         return len(self.cell)
 
 
 def make_pieces(
-    cells: Cells,
-    channels: Channels,
-    importance: NDArray[np.float64],
-    floors: NDArray[np.float64],
-    candidates: NDArray[np.bool_],
+    cells: Cells, channels: NDArray[np.float32], candidates: NDArray[np.bool_]
 ) -> Pieces:
-    offsets, cell = np.empty_like(cells.offsets), scratch(len(cells), np.int32)
-    cell = cell[: _list_edges(cells.offsets, candidates, offsets, cell)]
-    sums = scratch((3 * len(importance), len(cell)), np.float64)
-    _add_up(
-        channels.values,
-        channels.weights,
-        importance,
-        floors,
-        candidates,
-        cells.offsets,
-        offsets,
-        sums,
-    )
-    return Pieces(offsets, cell, sums)
+    """`candidates` is overwritten."""
+    is_edge = candidates
+    is_edge[cells.offsets[:-1]] = is_edge[cells.offsets[1:] - 1] = True
+    blocks, cell = np.empty_like(cells.blocks), scratch(len(cells), np.int32)
+    _list_edges(cells.blocks, is_edge, blocks, cell)
+    sums = scratch((LINEAR + len(channels), int(blocks[-1])), np.float64)
+    _add_up(cells.offsets, is_edge, cells.weight, channels, sums)
+    return Pieces(blocks, cells.run_blocks, cell[: blocks[-1]], sums)
 
 
 @kernel
 def _list_edges(
-    runs: In[np.int64], is_edge: Out[np.bool_], offsets: Out[np.int64], cell: Out[np.int32]
-) -> int:
+    cell_blocks: In[np.int64], is_edge: In[np.bool_], blocks: Out[np.int64], cell: Out[np.int32]
+) -> None:
     count = unsigned(0)
-    for run in range(len(runs) - 1):
-        offsets[run] = count
-        is_edge[runs[run]] = is_edge[runs[run + 1] - 1] = True
-        for i in range(unsigned(runs[run]), unsigned(runs[run + 1])):
+    for block in range(len(blocks) - 1):
+        blocks[block] = count
+        for i in range(unsigned(cell_blocks[block]), unsigned(cell_blocks[block + 1])):
             cell[count] = i
             count += unsigned(is_edge[i])
-    offsets[len(runs) - 1] = count
-    return offsets[len(runs) - 1]
+    blocks[len(blocks) - 1] = count
 
 
 @kernel
 def _add_up(
-    values: In2d[np.float32],
-    weights: In2d[np.float32],
-    importance: In[np.float64],
-    floors: In2d[np.float64],
-    is_edge: In[np.bool_],
     runs: In[np.int64],
-    offsets: In[np.int64],
+    is_edge: In[np.bool_],
+    weight: In[np.float32],
+    channels: In2d[np.float32],
     sums: Out2d[np.float64],
 ) -> None:
-    for channel in range(len(values)):
-        value, weight, scale = values[channel], weights[weight_row(channel)], importance[channel]
-        totals, linears, squares = sums[3 * channel], sums[3 * channel + 1], sums[3 * channel + 2]
+    """Every cell is stored and the place moves on at an edge, which needs no branch."""
+    for channel in range(len(channels)):
+        value, linears, edge = channels[channel], sums[LINEAR + channel], unsigned(0)
         for run in range(len(runs) - 1):
             total = linear = square = 0.0
-            edge, floor = unsigned(offsets[run]), floors[channel, run]
-            # Every cell is stored and the place advances at an edge, which needs no branch.
             for i in range(unsigned(runs[run]), unsigned(runs[run + 1])):
-                w, v = scale * weight[i], np.float64(value[i])
-                total += w
-                linear += w * v
-                square += w * (v * v + floor)
-                totals[edge], linears[edge], squares[edge] = total, linear, square
+                weighted = np.float64(weight[i]) * value[i]
+                linear += weighted
+                linears[edge] = linear
+                if channel == SPEED:
+                    total += weight[i]
+                    square += weighted * value[i]
+                    sums[WEIGHT, edge], sums[SPEED_SQUARED, edge] = total, square
                 edge += unsigned(is_edge[i])
-
-
-@inline
-def gaussian(total: float, linear: float, square: float) -> tuple[float, float]:
-    """The mean and the variance."""
-    share = 1 / (total + 1e-30)
-    mean = linear * share
-    return mean, abs(square * share - mean * mean) + 1e-12
-
-
-@inline
-def channel_length(total: float, linear: float, square: float) -> float:
-    """The nats that one channel of a segment takes, given parameters of its own."""
-    return 0.5 * total * log64(gaussian(total, linear, square)[1])
-
-
-@inline
-def description_length(sums: In2d[np.float64], start: int, end: int) -> float:
-    """Of the cells between two edges, as one segment."""
-    nats, a, b = 0.0, unsigned(start), unsigned(end)
-    for c in range(0, len(sums), 3):
-        total, linear, square = sums[unsigned(c)], sums[unsigned(c + 1)], sums[unsigned(c + 2)]
-        nats += channel_length(total[b] - total[a], linear[b] - linear[a], square[b] - square[a])
-    return nats
-
-
-@inline
-def span_lengths(sums: In2d[np.float64], width: int, lengths: Out[np.float64]) -> None:
-    """The `description_length` of the `width` pieces from each edge. This one vectorises."""
-    for i in range(len(lengths)):
-        lengths[i] = 0
-    for c in range(0, len(sums), 3):
-        total, linear, square = sums[c], sums[c + 1], sums[c + 2]
-        total_end, linear_end, square_end = total[width:], linear[width:], square[width:]
-        for i in range(len(total_end)):
-            lengths[i] += channel_length(
-                total_end[i] - total[i], linear_end[i] - linear[i], square_end[i] - square[i]
-            )

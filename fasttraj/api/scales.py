@@ -1,0 +1,147 @@
+"""What the default method finds at each of a ladder of scales."""
+
+from typing import Any, Unpack
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from fasttraj.api.segmentation import segment_ids
+from fasttraj.errors import InputError
+from fasttraj.methods.registry import DEFAULT, as_method
+from fasttraj.methods.tsmf import TSMF
+from fasttraj.methods.tsmf.constants import LEAST_OBSERVATIONS
+from fasttraj.motion.fixes import Fixes, make_fixes
+from fasttraj.motion.gaps import split_at_gaps
+from fasttraj.motion.per_run import step_ns, step_quantiles
+from fasttraj.options import NS_PER_SECOND, duration
+from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null
+from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tracks.codes import Codes, stretches
+from fasttraj.tracks.tracks import Batch, Tracks, concatenated
+
+Arrays = dict[str, NDArray[Any]]
+
+# Round durations, each two to three times the one before.
+_RUNGS = [
+    f"{count}{unit}"
+    for unit, counts in {
+        "us": (1, 2, 5, 10, 20, 50, 100, 200, 500),
+        "ms": (1, 2, 5, 10, 20, 50, 100, 200, 500),
+        "s": (1, 2, 5, 15, 30),
+        "min": (1, 2, 5, 15, 30),
+        "h": (1, 2, 6, 12),
+        "d": (1, 2, 5, 15, 30, 90, 180, 365, 1000, 3000),
+    }.items()
+    for count in counts
+]
+_RUNG_SECONDS = np.array([duration("scale", rung) for rung in _RUNGS])
+
+
+def scales(
+    points: Any,
+    method: str | TSMF = DEFAULT,
+    *,
+    threads: int | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> Any:
+    """Segment at each of a ladder of scales, to choose one for `TSMF(scale=...)`.
+
+    The ladder runs from a few steps to half of a typical stretch between gaps.
+
+    Args:
+        points: A table of points.
+        method: A `TSMF` whose other options are to be used.
+        threads: How many to use; by default, all cores.
+        **columns: Which columns hold the id, the time and the position.
+
+    Returns:
+        A row for each scale, finest first, in the same kind of table as `points`: `scale` as text,
+        `scale_s`, the number of `segments`, their `median_duration_s`, and the share of the
+        variance in speed that they have `explained`. `automatic` marks the row nearest to the
+        scale that `method` uses for most points when it is given none.
+
+    Examples:
+        >>> ft.scales(synthetic.tracks(5))["scale"].to_pylist()
+        ['15s', '30s', '1min', '2min', '5min', '15min', '30min']
+    """
+    chosen = as_method(method)
+    if not isinstance(chosen, TSMF):
+        raise InputError(f"Only tsmf has a ladder of scales, not {chosen.name}.")
+    tracks = Tracks(points, columns, threads)
+    rungs, automatic = _ladder(tracks, chosen.replace(scale="auto"))
+    tracks.report()
+    found = [_measure(tracks, chosen.replace(scale=_RUNGS[rung])) for rung in rungs]
+    counts, medians, explained = np.array(found).reshape(-1, 3).T.copy()
+    table = {
+        "scale": from_strings(_RUNGS[rung] for rung in rungs),
+        "scale_s": from_numpy(_RUNG_SECONDS[rungs]),
+        "segments": from_numpy(counts.astype(np.int64)),
+        "median_duration_s": from_numpy(medians),
+        "explained": nan_as_null(explained),
+        "automatic": from_numpy(rungs == automatic),
+    }
+    return tracks.frame.like(pa.table(table))
+
+
+def _fixes(batch: Batch, method: TSMF) -> Fixes:
+    return make_fixes(batch, split_at_gaps(batch, method.max_gap), repair=method.repair)
+
+
+def _ladder(tracks: Tracks, method: TSMF) -> tuple[NDArray[np.intp], int]:
+    """The places in `_RUNGS` that suit these tracks, and the place of their automatic scale."""
+
+    def of_runs(batch: Batch) -> Arrays:
+        fixes = _fixes(batch, method)
+        return {
+            "steps": np.diff(fixes.offsets) - 1,
+            "finest": LEAST_OBSERVATIONS * step_quantiles(fixes, step_ns(fixes), 0.5),
+            "coarsest": fixes.time[fixes.offsets[1:] - 1] / 2,
+            "automatic": method.scales_s(fixes) * NS_PER_SECOND,
+        }
+
+    runs = concatenated(tracks.map(of_runs))
+    steps = runs.pop("steps")
+    if not steps.any():
+        return np.empty(0, np.intp), 0
+
+    def nearest_rung(ns: NDArray[Any]) -> int:
+        typical = np.quantile(ns, 0.5, weights=steps, method="inverted_cdf") / NS_PER_SECOND
+        return int(abs(np.log(_RUNG_SECONDS / typical)).argmin())
+
+    finest, coarsest, automatic = map(nearest_rung, runs.values())
+    return np.arange(min(finest, automatic), max(coarsest, automatic) + 1), automatic
+
+
+def _measure(tracks: Tracks, method: TSMF) -> tuple[int, float, float]:
+    """The number of segments, their median duration, and the share of variance they explain.
+
+    That share is a mean over the steps, so that fast trajectories count no more than slow ones.
+    """
+    ids = Codes(segment_ids(tracks, method), "segment", tracks.threads)
+
+    def of_batch(batch: Batch) -> Arrays:
+        fixes = _fixes(batch, method)
+        first_points, _ = stretches(batch.offsets, ids[batch.rows])
+        segments, runs = fixes.point.searchsorted(first_points[:-1]), fixes.offsets[:-1]
+        seconds = step_ns(fixes) / NS_PER_SECOND
+        seconds[runs] = 0
+
+        def squares_of_means(firsts: NDArray[np.int64]) -> NDArray[np.float64]:
+            length, time = np.add.reduceat(fixes.length, firsts), np.add.reduceat(seconds, firsts)
+            return length**2 / np.maximum(time, 1e-30)
+
+        pieces, whole = np.union1d(segments, runs), squares_of_means(runs)
+        between = np.add.reduceat(squares_of_means(pieces), pieces.searchsorted(runs)) - whole
+        total = np.add.reduceat(fixes.length**2 / np.maximum(seconds, 1e-30), runs) - whole
+        varies = total > 1e-9 * whole
+        return {
+            "duration_s": np.add.reduceat(seconds, segments),
+            "explained": between[varies] / total[varies],
+            "steps": (np.diff(fixes.offsets) - 1)[varies],
+        }
+
+    found = concatenated(tracks.map(of_batch))
+    durations, steps = found["duration_s"], found["steps"]
+    explained = np.average(found["explained"], weights=steps) if len(steps) else np.nan
+    return len(durations), float(np.median(durations)), float(np.clip(explained, 0, 1))
