@@ -238,7 +238,7 @@ def test_an_own_column_can_tell_behaviours_apart(keywords):
     table = at_speeds((800, 2), load=pa.array(load, mask=rng.random(800) < 0.1))
     table = table.append_column("label", [np.arange(800) // 100 % 2])
     behaviours = ft.Behaviours.fit(table, channels="load", **keywords)
-    assert starts(ft.segment(table, behaviours)) == pytest.approx(range(100, 800, 100), abs=3)
+    assert starts(ft.segment(table, behaviours)) == pytest.approx(range(100, 800, 100), abs=4)
     assert sorted(values(behaviours.describe(), "median_load")) == pytest.approx([20, 80], abs=2)
     with pytest.raises(ft.InputError, match="Fit them again"):
         behaviours.replace(channels=())

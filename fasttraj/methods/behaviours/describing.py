@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fasttraj.markov.chain import Chain, even_rates
 from fasttraj.methods.behaviours.blocks import AIMLESS_COSINE, STAY_SPEED
 from fasttraj.methods.behaviours.model import Decoder, Model
-from fasttraj.methods.behaviours.observations import Observations
+from fasttraj.methods.behaviours.observations import CELLS_PER_UNIT, Observations
 from fasttraj.methods.behaviours.sample import Sample
 
 # Behaviours reach this many times slower and faster than any speed that was kept up in the sample,
@@ -86,6 +86,7 @@ def make_model(
         decoder.reordered(order),
         lesson.scale_s,
         lesson.unit_s,
+        CELLS_PER_UNIT,
         lesson.step_s,
         low,
         high,

@@ -228,7 +228,7 @@ class Behaviours(CellMethod):
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         model = self._learnt()
-        seen = observe(fixes, model.unit_s)
+        seen = observe(fixes, model.unit_s, model.cells_per_unit)
         costs = model.decoder.evidence.costs(seen)
         states = model.states(seen, costs, self.penalty)
         first_fix, found = find_segments(fixes, seen.cells, states, self.shortest_ns)

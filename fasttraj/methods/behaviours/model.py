@@ -81,6 +81,7 @@ class Model:
     scale_s: float
     unit_s: float
     """The time within which fixes count as one observation."""
+    cells_per_unit: float
     step_s: float
     """How long the median cell of the sample lasted."""
     low: NDArray[np.float64]

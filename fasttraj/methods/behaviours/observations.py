@@ -10,6 +10,9 @@ from fasttraj.motion.per_run import for_each_run
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.signals.cells import Cells, cell_means, make_cells
 
+# More would place cuts no better, and cost time.
+CELLS_PER_UNIT = 1.5
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -29,8 +32,8 @@ class Observations:
         return east * np.roll(east, 1) + north * np.roll(north, 1)
 
 
-def observe(fixes: Fixes, unit_s: float) -> Observations:
-    cells = make_cells(fixes, for_each_run(fixes, float(unit_s * NS_PER_SECOND)))
+def observe(fixes: Fixes, unit_s: float, cells_per_unit: float = CELLS_PER_UNIT) -> Observations:
+    cells = make_cells(fixes, for_each_run(fixes, float(unit_s * NS_PER_SECOND)), cells_per_unit)
     seconds = np.empty(len(cells), np.float32)
     np.subtract(cells.time[1:], cells.time[:-1], out=seconds[1:], casting="unsafe")
     seconds[cells.offsets[:-1]] = 0
