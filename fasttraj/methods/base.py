@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -93,6 +93,21 @@ class Method(Saveable):
     def search_space(cls, scales: Scales) -> Space:
         """The options that `tune` searches, and their ranges on data of these scales."""
         return {}
+
+    def at_scale(self, scale: Duration) -> Self:
+        """Set the options that follow from about how long a typical segment lasts.
+
+        Args:
+            scale: That duration, such as "10min"; a number is seconds.
+
+        Returns:
+            A copy with those options, or the method itself if it has no use for a scale.
+
+        Examples:
+            >>> ft.TSMF().at_scale("10min").scale
+            600.0
+        """
+        return self
 
     def trained(
         self,

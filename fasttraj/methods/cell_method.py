@@ -1,7 +1,7 @@
 """The options of the methods that work on cells at a scale: the default, and learnt behaviours."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from fasttraj.methods.base import Method
 from fasttraj.options import (
@@ -28,6 +28,9 @@ class CellMethod(Method):
     channels: str | tuple[str, ...] | list[str] = option(
         (), names, "Your own numeric columns, to weigh beside the motion."
     )
+
+    def at_scale(self, scale: Duration) -> Self:
+        return self.replace(scale=scale)
 
     def channel_columns(self) -> tuple[str, ...]:
         return tuple(self.channels)
