@@ -14,24 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import fasttraj as ft
-from bench.data import labelled, markdown, real_points
+from bench.data import LABELLED, labelled, markdown, real_points, true_scale_s
 from bench.timing import FASTMOB_COLUMNS, median_seconds
 
-SETS = (
-    "fishing", "geolife_paper", "geolife_modes", "delivery", "creel", "trawlers", "terns", "gaze",
-    "bees",
-)  # fmt: skip
 LABELS = {"label": "label", "truth": "true_segment"}
 MOTION = ["trajectory_id", "time", "lon", "lat"]
 FOLDS = 3
-
-
-def true_scale_s(table: pa.Table) -> float:
-    """The median true segment, from its first fix to its last, and the median step."""
-    frame = table.select(["trajectory_id", "true_segment", "time"]).to_pandas()
-    times = frame.groupby(["trajectory_id", "true_segment"]).time
-    steps = frame.groupby("trajectory_id").time.diff().dt.total_seconds()
-    return (times.max() - times.min()).dt.total_seconds().median() + steps[steps > 0].median()
 
 
 def track_numbers(table: pa.Table) -> np.ndarray:
@@ -47,7 +35,7 @@ def f1(segmented: pa.Table) -> float:
 def show(title: str, rows: dict[str, Iterable[float]]) -> None:
     lines = []
     for name, values in rows.items():
-        figures = dict(zip(SETS, values, strict=True))
+        figures = dict(zip(LABELLED, values, strict=True))
         figures["mean"] = np.mean(list(figures.values()))
         lines.append({title: name} | {key: f"{value:.1f}" for key, value in figures.items()})
     print(markdown(lines), end="\n\n", flush=True)
@@ -55,8 +43,8 @@ def show(title: str, rows: dict[str, Iterable[float]]) -> None:
 
 def unlabelled() -> None:
     def scores(n: int, share: float | None) -> Iterator[float]:
-        for table in map(labelled, SETS):
-            scale = share * true_scale_s(table) if share else "auto"
+        for name in LABELLED:
+            table, scale = labelled(name), share * true_scale_s(name) if share else "auto"
             yield f1(ft.segment(table, ft.Behaviours.fit(table, n=n, scale=scale)))
 
     def better(share: float | None) -> Any:
@@ -72,8 +60,8 @@ def unlabelled() -> None:
     }
     show("Segment F1", rows)
 
-    table = labelled("trawlers")
-    found = ft.segment(table, ft.Behaviours.fit(table, n=3, scale=true_scale_s(table))).to_pandas()
+    table, scale = labelled("trawlers"), true_scale_s("trawlers")
+    found = ft.segment(table, ft.Behaviours.fit(table, n=3, scale=scale)).to_pandas()
     hours = found.groupby("trajectory_id").time.diff().dt.total_seconds() / 3600
     hours = hours.where(ft.segment(table, "gap").to_pandas().segment_id.diff() == 0)
     towing = found.behaviour[found.label == "hauling"].mode()[0]
@@ -112,7 +100,7 @@ def with_labels() -> None:
         "One track: F1",
         "One track: accuracy",
     )
-    columns = np.array([figures(labelled(name)) for name in SETS]).T
+    columns = np.array([figures(labelled(name)) for name in LABELLED]).T
     show("With labels", dict(zip(titles, columns, strict=True)))
 
 
@@ -121,8 +109,8 @@ def tuned() -> None:
         return ft.tune(table, **LABELS)
 
     rows = {
-        "`ft.tune`": (f1(held_out(labelled(name), tune, [])) for name in SETS),
-        "The default method": (f1(ft.segment(labelled(name))) for name in SETS),
+        "`ft.tune`": (f1(held_out(labelled(name), tune, [])) for name in LABELLED),
+        "The default method": (f1(ft.segment(labelled(name))) for name in LABELLED),
     }
     show("Segment F1", rows)
 

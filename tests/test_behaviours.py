@@ -166,8 +166,8 @@ def planar(table):
     return frame.drop(columns=["lon", "lat"])
 
 
-def with_a_week_parked(frame):
-    x, y = np.random.default_rng(0).normal(0, 1, (2, 120_000))
+def with_a_week_parked(frame, noise=1.0):
+    x, y = np.random.default_rng(0).normal(0, noise, (2, 120_000))
     time = frame.time.min() + pd.to_timedelta(5 * np.arange(len(x)), "s")
     week = pd.DataFrame({"trajectory_id": -1, "time": time, "x": x, "y": y, "label": "rest"})
     return pd.concat([frame, week], ignore_index=True)
@@ -193,6 +193,24 @@ def test_awkward_tracks_do_not_ruin_a_fit(training, points, spoil, keywords):
     behaviours = ft.Behaviours.fit(spoil(planar(training)), **keywords).named(NAMES)
     new = planar(points) if spoil is with_a_week_parked else spoil(planar(points))
     assert accuracy(new, behaviours) > 0.95
+
+
+@pytest.mark.parametrize("noise", [0, 1, 3])
+@pytest.mark.parametrize("scale", [200, 900])
+def test_a_long_stay_with_its_own_noise_takes_no_behaviour_for_itself(points, noise, scale):
+    table = with_a_week_parked(planar(synthetic.tracks(20, 800, seed=6)), noise)
+    assert accuracy(planar(points), ft.Behaviours.fit(table, n=3, scale=scale).named(NAMES)) > 0.97
+
+
+def test_halts_in_which_nothing_is_logged_are_a_behaviour():
+    rng = np.random.default_rng(0)
+    is_halt = np.arange(1200) % 40 == 39
+    speed = rng.uniform(4, 10, 120).repeat(10) * ~is_halt + rng.normal(0, 0.3, 1200)
+    table = track(
+        np.where(is_halt, 30, 1).cumsum(), 1000 + speed.cumsum(), rng.normal(0, 0.3, 1200)
+    )
+    found = ft.segment(table, ft.Behaviours.fit(table, n=2, scale="1min"))
+    assert np.mean(found["behaviour"].to_numpy() == ~is_halt) > 0.97
 
 
 def test_trimming_a_track_changes_only_the_rows_near_the_end(modes):

@@ -7,6 +7,7 @@ from fasttraj.errors import InputError
 from fasttraj.methods.behaviours.observations import Observations
 
 _BLOCK_CELLS = 128
+_BLOCKS_OF_A_STAY = 2
 # Position noise keeps no heading: the mean cosine of its turns is about 0, or below.
 AIMLESS_COSINE = 0.15
 # Aimless motion under this share of the typical speed is a stay.
@@ -33,15 +34,19 @@ class Blocks:
         self.typical_speed = float(np.clip(np.quantile(speeds, 0.75, method="lower"), 1e-30, 1e30))
         """Long stays do not lower it."""
         self._is_stay = aimless & (means(cells.speed) < STAY_SPEED * self.typical_speed)
+        place = np.arange(len(aimless))
+        stayed = place - np.maximum.accumulate(np.where(self._is_stay, -1, place))
+        self._wanted = np.flatnonzero(stayed <= _BLOCKS_OF_A_STAY)
 
     def some(
         self, most: int, rng: np.random.Generator
     ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
         """About `most` cells or all, and the offsets of their unbroken sequences.
 
-        No more are taken from stays than from the rest, so a week in port does not decide a fit.
+        A stay gives only its start, and stays give no more than the rest, so that a week in port
+        does not decide a fit.
         """
-        queue = rng.permutation(len(self._sizes))
+        queue = rng.permutation(self._wanted)
         sizes, stays = self._sizes[queue], self._is_stay[queue]
         allowed = ~stays | ((sizes * stays).cumsum() <= (sizes[~stays].sum() or np.inf))
         queue, sizes = queue[allowed], sizes[allowed]

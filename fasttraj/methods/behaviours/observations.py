@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fasttraj.methods.tsmf.halts import weigh_silent_halts
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.per_run import for_each_run
 from fasttraj.options import NS_PER_SECOND
@@ -33,7 +34,9 @@ class Observations:
 
 
 def observe(fixes: Fixes, unit_s: float, cells_per_unit: float = CELLS_PER_UNIT) -> Observations:
-    cells = make_cells(fixes, for_each_run(fixes, float(unit_s * NS_PER_SECOND)), cells_per_unit)
+    unit_ns = for_each_run(fixes, float(unit_s * NS_PER_SECOND))
+    cells = make_cells(fixes, unit_ns, cells_per_unit)
+    weigh_silent_halts(cells, unit_ns)
     seconds = np.empty(len(cells), np.float32)
     np.subtract(cells.time[1:], cells.time[:-1], out=seconds[1:], casting="unsafe")
     seconds[cells.offsets[:-1]] = 0
