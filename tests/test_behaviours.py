@@ -358,7 +358,8 @@ def test_the_network_agrees_with_a_slow_version(table):
         for at in range(0, stop - first - 1, 7):
             features = slow_features(seen, slice(first + 1, stop), at)
             odds = output @ [*np.maximum(hidden @ [*features, 1], 0), 1]
-            np.testing.assert_allclose(costs[:, first + 1 + at], odds.max() - odds, atol=0.03)
+            nats = costs[:, first + 1 + at] / seen.cells.weight[first + 1 + at]
+            np.testing.assert_allclose(nats, odds.max() - odds, atol=0.03)
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,10 @@ from fasttraj.runtime import threads
 from tests.tracks import PLANAR, hostile_tables, is_complete, on_earth, rows_of, track, values
 
 
-@pytest.fixture(scope="module", params=METHODS)
+@pytest.fixture(scope="module", params=[*METHODS, "labelled"])
 def method(request, points):
+    if request.param == "labelled":
+        return ft.Behaviours.fit(points, label="label")
     if request.param == "behaviours":
         return ft.Behaviours.fit(points, n=3)
     return METHODS[request.param]()
