@@ -1,1 +1,1 @@
-"""The public data sets that fasttraj is measured on. `python -m datasets FOLDER` fetches some."""
+"""The catalogue of the public sets that fasttraj is measured on. `fasttraj.datasets` reads it."""

@@ -3,31 +3,23 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from datasets.fetch import CATALOGUE, DOWNLOADS, fetch
-from fasttraj.errors import InputError
+from fasttraj import cli
+
+PAPER_SETS = ("fishing", "geolife_paper", "hurricanes")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m datasets", description=__doc__)
-    parser.add_argument("folder", type=Path, help="where to put the data")
-    parser.add_argument("--only", choices=DOWNLOADS, nargs="+", default=DOWNLOADS)
+    parser.add_argument("folder", help="where to put the data")
+    parser.add_argument("--only", nargs="+", metavar="SET", default=PAPER_SETS)
     parser.add_argument(
         "--source",
-        default=CATALOGUE["source"],
         help="a mirror or a local copy of TrajSeg's Trajlib2/databases folder",
     )
     args = parser.parse_args(argv)
-    try:
-        for name in args.only:
-            entry = DOWNLOADS[name]
-            print(fetch(name, entry, args.folder, args.source))
-            print(f"  Credit: {entry['credit']}\n  Licence: {entry['licence']}")
-    except (InputError, OSError) as error:
-        print(f"datasets: {error}", file=sys.stderr)
-        return 2
-    return 0
+    source = ["--source", args.source] if args.source else []
+    return cli.main(["datasets", *args.only, "--folder", args.folder, *source])
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+from . import datasets as datasets
 from .api.features import features as features
 from .api.loading import load as load
 from .api.scales import scales as scales

@@ -22,7 +22,7 @@ from fasttraj.errors import InputError
 
 COMMANDS = (
     "demo", "segment", "scales", "evaluate", "compare", "tune", "behaviours", "fit", "classify",
-    "plot", "methods", "compile",
+    "plot", "datasets", "methods", "compile",
 )  # fmt: skip
 
 _DESCRIPTION = "Split trajectories into segments of one behaviour, and find the atypical ones."

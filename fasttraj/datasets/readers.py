@@ -1,0 +1,177 @@
+"""Each set's original files as a table of `trajectory_id`, `time`, a position and `label`."""
+
+import warnings
+import zipfile
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from fasttraj.errors import InputError
+from fasttraj.io import read
+from fasttraj.tables.arrays import floats, from_numpy, from_strings, scalar, to_numpy
+
+_MICROSECONDS = 1_000_000
+_TIME = pa.timestamp("us")
+
+_BEE_FRAMES_PER_S = 30  # the files do not say
+_GAZE_LABELS = ("fixation", "saccade", "oscillation", "pursuit", "blink", "undefined")
+_TERN_LABELS = {
+    "AS": "active_search",
+    "Foraging": "active_search",
+    "TS": "transit_search",
+    "Transit search": "transit_search",
+    "DF": "direct_flight",
+    "Direct flight": "direct_flight",
+}
+
+
+def trajseg(
+    files: Sequence[Path],
+    delimiter: str,
+    columns: Mapping[str, str],
+    labels: Mapping[str, str] | None = None,
+) -> pa.Table:
+    """These alone have a `true_segment` of their own."""
+    names = {"time": "time", "longitude": "lon", "latitude": "lat"}
+    names |= {theirs: ours for ours, theirs in columns.items()}
+    types = dict.fromkeys(columns.values(), pa.string()) | {"time": _TIME}
+    options = pa.csv.ConvertOptions(column_types=types, include_columns=list(names))
+    parsing = pa.csv.ParseOptions(delimiter=delimiter)
+    table = pa.concat_tables(pa.csv.read_csv(file, None, parsing, options) for file in files)
+    table = table.rename_columns(names)
+    return _with(table, label=_renamed(table["label"], labels)) if labels else table
+
+
+def geolife(files: Sequence[Path]) -> pa.Table:
+    """A stretch with no label takes the one before. Points before the first label are left out."""
+    tracks = []
+    for file in files:
+        table = read(file).select(["time", "lon", "lat", "label"]).combine_chunks()
+        table = _with(table, label=pc.fill_null_forward(table["label"])).drop_null()
+        tracks.append(_named(table, f"{file.parents[1].name}/{file.stem}"))
+    return pa.concat_tables(tracks)
+
+
+def delivery(files: Sequence[Path]) -> pa.Table:
+    tracks = []
+    with zipfile.ZipFile(files[0]) as archive:
+        for member in archive.namelist():
+            number = Path(member).stem.removeprefix("trajectory_")
+            if int(number) % 2 == 0:
+                table = pa.csv.read_csv(pa.BufferReader(archive.read(member)))
+                table = table.rename_columns({"timestamp": "time", "groundtruth": "label"})
+                time = table["time"].cast(_TIME, safe=False)  # from nanoseconds
+                tracks.append(_named(_with(table, time=time), number))
+    return pa.concat_tables(tracks)
+
+
+def creel(files: Sequence[Path]) -> pa.Table:
+    """The header has no name for R's row numbers."""
+    names = ["row", "trajectory_id", "time", "lon", "lat", "label"]
+    table = pa.csv.read_csv(files[0], pa.csv.ReadOptions(column_names=names, skip_rows=1))
+    return table.drop_columns("row")
+
+
+def trawlers(files: Sequence[Path]) -> pa.Table:
+    rdata = _optional("rdata")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Missing constructor")  # times stay numbers of seconds
+        survey = rdata.read_rda(files[0])["trawlsurvey"]
+    return pa.table(
+        {
+            "trajectory_id": from_strings(f"{vessel:.0f}" for vessel in survey["vid"]),
+            "time": _times(np.round(survey["time"].to_numpy() * _MICROSECONDS)),
+            "lon": from_numpy(survey["lon"].to_numpy()),
+            "lat": from_numpy(survey["lat"].to_numpy()),
+            "label": from_strings(survey["behaviour"]),
+        }
+    )
+
+
+def terns(files: Sequence[Path]) -> pa.Table:
+    """Each colony's file has its own names for the same columns."""
+    colonies = []
+    for file in files:
+        table = pa.csv.read_csv(file)
+        date, seconds = (next(n for n in table.column_names if k in n) for k in ("DATE", "TSECS"))
+        code = "CONTBEH" if "CONTBEH" in table.column_names else "Observed_3State"
+        midnight = to_numpy(table[date].cast(_TIME), pa.int64(), 0)
+        utc_s = floats(table[seconds]) - (3600 if seconds.startswith("BST") else 0)
+        columns = {
+            "trajectory_id": from_strings(f"{file.stem}_{id}" for id in table["ID"].to_pylist()),
+            "time": _times(midnight + utc_s * _MICROSECONDS),
+            "lon": table["LONGITUDE"],
+            "lat": table["LATITUDE"],
+            "label": _renamed(table[code], _TERN_LABELS),
+        }
+        colonies.append(_first_at_each_time(pa.table(columns).drop_null()))
+    return pa.concat_tables(colonies)
+
+
+def gaze(files: Sequence[Path]) -> pa.Table:
+    """A sample at (0, 0) is one that the tracker lost."""
+    loadmat, tracks = _optional("scipy.io").loadmat, []
+    for file in files:
+        recording = loadmat(file, simplify_cells=True)["ETdata"]
+        time, _, _, x, y, code = recording["pos"].T
+        if not (np.diff(time) > 0).all():
+            time = np.arange(len(time)) * _MICROSECONDS / recording["sampFreq"]
+        columns = {
+            "time": _times(time - time[0]),
+            "x": from_numpy(x),
+            "y": from_numpy(y),
+            "label": from_strings(_GAZE_LABELS).take(from_numpy(code.astype(int) - 1)),
+        }
+        seen = pa.table(columns).filter(from_numpy((x != 0) | (y != 0)))
+        tracks.append(_named(seen, file.stem.partition("_labelled")[0]))
+    return pa.concat_tables(tracks)
+
+
+def bees(files: Sequence[Path]) -> pa.Table:
+    names = pa.csv.ReadOptions(column_names=["label", "x", "y", "body_angle", "unused"])
+    dances = []
+    for file in files:
+        table = pa.csv.read_csv(file, names, pa.csv.ParseOptions(delimiter="\t"))
+        time = _times(np.arange(len(table)) * _MICROSECONDS // _BEE_FRAMES_PER_S)
+        table = _with(table.drop_columns("unused"), time=time)
+        dances.append(_named(table, file.stem.replace("sequence", "dance_")))
+    return pa.concat_tables(dances)
+
+
+def _optional(module: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(
+            "Preparing this set needs fasttraj's extra [datasets]: pip install rdata scipy"
+        ) from None
+
+
+def _with(table: pa.Table, **columns: Any) -> pa.Table:
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
+def _named(track: pa.Table, id: str) -> pa.Table:
+    return _with(track, trajectory_id=pa.repeat(scalar(id), len(track)))
+
+
+def _times(microseconds: NDArray[Any]) -> pa.Array:
+    return from_numpy(microseconds.astype(np.int64)).cast(_TIME)
+
+
+def _renamed(codes: pa.ChunkedArray, names: Mapping[str, str]) -> pa.ChunkedArray:
+    """Null for a code with no name."""
+    return from_strings(names.values()).take(pc.index_in(codes, value_set=from_strings(names)))
+
+
+def _first_at_each_time(table: pa.Table) -> pa.Table:
+    track = pc.index_in(table["trajectory_id"], value_set=pc.unique(table["trajectory_id"]))
+    keys = [to_numpy(column, pa.int64(), 0) for column in (track, table["time"])]
+    return table.take(from_numpy(np.unique(keys, axis=1, return_index=True)[1]))
