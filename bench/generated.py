@@ -34,7 +34,7 @@ def _plain(rng: np.random.Generator, sizes: np.ndarray | None = None) -> Track:
     noise = _noise(rng, len(kind))
     speed = np.array([0, 1.4, 5, 14])[kind] * (1 + rng.choice([0, 0.05, 0.1]) * noise.real)
     turn = np.array([0, 0.2, 0.08, 0.03])[kind] * rng.choice([0, 0.3, 1]) * noise.imag
-    error = rng.choice([0, 0.3, 1, 2]) * _noise(rng, len(kind))
+    error = rng.choice([0, 0.3, 1, 3]) * _noise(rng, len(kind))
     return rng.choice([1, 2, 5, 10, 60]), kind, speed, turn, error
 
 

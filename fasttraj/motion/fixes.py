@@ -55,6 +55,26 @@ class Fixes:
         breaks[self.offsets[:-1]] = breaks[self.jumps] = True
         return breaks
 
+    def stretches(
+        self, firsts: NDArray[np.int64], ends: NDArray[np.int64]
+    ) -> tuple["Fixes", NDArray[np.int64]]:
+        """Some stretches, each within a run, as runs of their own; and their fixes' places here."""
+        sizes = ends - firsts
+        offsets = np.append(0, sizes.cumsum())
+        taken = np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(sizes)
+        steps = {name: getattr(self, name)[taken] for name in ("length", "speed", "east", "north")}
+        for values in steps.values():
+            values[offsets[:-1]] = 0
+        own = {name: getattr(self, name)[taken] for name in ("x", "y", "point", "fault")}
+        return Fixes(
+            offsets=offsets,
+            time=self.time[taken] - self.time[firsts].repeat(sizes),
+            geographic=self.geographic,
+            channels=tuple(values[taken] for values in self.channels),
+            jumps=np.flatnonzero(np.isin(taken, self.jumps)),
+            **steps | own,
+        ), taken
+
     def places(self) -> NDArray[np.int64]:
         """Each fix's place in its run, from 0."""
         return np.arange(len(self)) - self.offsets[:-1].repeat(np.diff(self.offsets))

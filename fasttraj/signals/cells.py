@@ -123,7 +123,7 @@ def _thin(
     run_blocks: Out[np.int64],
     fix: Out[np.int32],
 ) -> None:
-    """A fix is kept once a cell's time has passed, or if its own step takes half of that.
+    """A fix is kept once a cell's time has passed, or if its own step takes over half of that.
 
     Dropping only every other fix would save little, and would hide motion that alternates.
     """
@@ -139,7 +139,7 @@ def _thin(
             before_block, kept_at, travelled = count, time[start], 0.0
             for i in range(unsigned(start + 1), unsigned(end + 1)):
                 fix[count], waited = i, time[i] - kept_at
-                is_kept = (waited >= cell) | (time[i] - time[i - ONE] >= cell // 2)
+                is_kept = (waited >= cell) | (time[i] - time[i - ONE] > cell // 2)
                 if least_m[run]:
                     travelled += length[i]
                     is_kept &= (travelled >= least_m[run]) | (waited // _GRID_CELLS >= cell)

@@ -7,8 +7,9 @@ from fasttraj.motion.fixes import Fixes
 from fasttraj.runtime.jit import In, Out, inline, kernel
 from fasttraj.signals.cells import Cells
 
-# A step that takes this share of the time around a cut is a loss of signal, and the cut goes there.
-_DROPOUT_SHARE = 0.6
+# A step that takes this share of the time around a cut, and this many times as long as the step
+# before it, is where the record pauses or slows. The cut goes there.
+_PAUSE_SHARE, _PAUSE_STEPS = 0.3, 4
 
 
 def place_cuts(
@@ -47,7 +48,8 @@ def _sharpest_change(
     for i in range(start + 1, high + 1):
         so_far += length[i]
         if i > low:
-            if time[i] - time[i - 1] > _DROPOUT_SHARE * span:
+            before = time[i - 1] - time[i - 2] if i - 1 > start else span // 6
+            if time[i] - time[i - 1] > max(_PAUSE_SHARE * span, _PAUSE_STEPS * before):
                 return i - 1
             elapsed = (time[i] - time[start]) / span
             if i < high:

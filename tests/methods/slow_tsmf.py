@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def thin(time, position, cell):
     for block, (start, end) in enumerate(pairwise([0, *block_ends(time, position, cell)])):
         own = [start]
         for i in range(start + 1, end + 1):
-            if time[i] - time[own[-1]] >= cell or time[i] - time[i - 1] >= cell // 2:
+            if time[i] - time[own[-1]] >= cell or time[i] - time[i - 1] > cell // 2:
                 own.append(i)
         own = [*own[1:-1], end]
         kept, blocks = kept + own, blocks + [block] * len(own)
@@ -66,9 +66,35 @@ class Near:
     lead: int
 
 
-class SlowTSMF:
-    def __init__(self, time, position, scale_s, own=(), penalty=1, turn_weight=1, shortest=0):
-        """`time` and `shortest` are in nanoseconds, and `position` is complex."""
+def slow_tsmf(time, position, own, method, again=False):
+    """For the fixes that have one: the saving of the cut before it, its score and its scale.
+
+    `time` is in nanoseconds, and `position` is complex.
+    """
+    if len(time) < 3:
+        return {}, {}, {}
+    scale = automatic_scale(time / 1e9) if method.scale == "auto" else method.scale
+    first = OnePass(
+        time, position, scale, own, method.penalty, method.turn_weight, method.shortest_ns
+    )
+    savings, scores, sizes = first.cut()
+    scores, scales = dict(zip(first.fix, scores, strict=True)), {0: scale}
+    if again or max(sizes) <= K.memory:
+        return savings, scores, scales
+    segments = zip(sizes, pairwise([0, *savings, len(time)]), strict=True)
+    for is_long, group in groupby(segments, key=lambda segment: segment[0] > K.memory):
+        fixes = [fix for _, (start, end) in group for fix in range(start, end)]
+        if not is_long:
+            found = slow_tsmf(time[fixes], position[fixes], own[:, fixes], method, again=True)
+            for whole, part in zip((savings, scores, scales), found, strict=True):
+                for fix in fixes[whole is savings :]:
+                    whole.pop(fix, None)
+                whole |= {fixes[at]: value for at, value in part.items() if not math.isnan(value)}
+    return dict(sorted(savings.items())), scores, scales
+
+
+class OnePass:
+    def __init__(self, time, position, scale_s, own, penalty, turn_weight, shortest):
         self.time, self.position, self.shortest = time, position, shortest
         self.scale = scale_s * 1e9
         self.unit = self.scale / fixed.MOST_OBSERVATIONS
@@ -240,7 +266,9 @@ class SlowTSMF:
         time, fix = self.time, self.fix
         start, end = fix[max(cut - 2, 0)], fix[min(cut + 2, len(fix) - 1)]
         for i in range(fix[cut - 1] + 1, fix[cut + 1] + 1):
-            if time[i] - time[i - 1] > 0.6 * (time[end] - time[start]):
+            span = time[end] - time[start]
+            before = time[i - 1] - time[i - 2] if i - 1 > start else span // 6
+            if time[i] - time[i - 1] > max(0.3 * span, 4 * before):
                 return i - 1
 
         def fit(i):
@@ -252,11 +280,11 @@ class SlowTSMF:
         return max(range(fix[cut - 1] + 1, fix[cut + 1]), key=fit)
 
     def cut(self):
-        """The saving of each fix that starts a segment, and the score of each cell."""
+        """The saving of each fix that starts a segment, each cell's score, and segments' cells."""
         scores = np.array([self.score(cell) for cell in range(len(self.fix))])
         edges = np.array([0, *self.candidates(scores), len(self.fix) - 1])
         savings = self.merged(edges, self.states(edges), scores)
-        cuts, starts, opened = [0, *savings, edges[-1]], {}, 0
+        cuts, starts, opened, kept = [0, *savings, edges[-1]], {}, 0, []
         for before, cut, after in zip(cuts, cuts[1:], cuts[2:], strict=False):
             if self.is_one_rest(before, cut, after):
                 continue
@@ -266,8 +294,9 @@ class SlowTSMF:
                     if len(rest) and rest[-1] - rest[0] >= self.shortest:
                         opened = closes + 1
                         starts[opened] = savings[cut]
+                        kept.append(cut + 1)
                     break
-        return starts, scores
+        return starts, scores, np.diff([0, *kept, len(self.fix)])
 
 
 def cheapest_path(costs, switch_cost):

@@ -92,6 +92,13 @@ def test_halts_are_found_where_the_logger_skips_them():
     assert ft.summarize(found)["duration_s"].to_pylist() == [39, *[30, 40] * 10]
 
 
+@pytest.mark.parametrize("step", [1, 10, 60])
+def test_resting_differs_from_walking_beside_a_drive(step):
+    size = 1200 // step
+    table = at_speeds((size, 1.4), (size, 12), (size, 0), (size, 1.4), step=step, noise=3)
+    assert starts(ft.segment(table)) == pytest.approx([size, 2 * size, 3 * size], abs=20 / step + 1)
+
+
 def test_circling_left_differs_from_circling_right():
     noise = np.random.default_rng(0).normal(size=600)
     path = 10 * np.exp(1j * (np.repeat([0.2, -0.2] * 3, 100) + 0.03 * noise).cumsum()).cumsum()
@@ -120,6 +127,13 @@ def test_a_long_stay_or_a_flight_leaves_the_cuts_of_a_trip(seed, trouble, is_fir
     spells = [trouble, *TRIP] if is_first else [*TRIP, trouble]
     found = ft.segment(on_the_earth(at_speeds(*spells, noise=1, seed=seed)))
     assert starts(found) == pytest.approx(np.cumsum([size for size, _ in spells[:-1]]), abs=3)
+
+
+@given(seed=st.integers(0, 999))
+@settings(max_examples=20)
+def test_a_trip_is_cut_after_a_week_parked_as_it_is_alone(seed):
+    table = at_speeds(*[(30, 3), (12, 5)] * 4, (30, 9), (10_080, 0), step=60, noise=3, seed=seed)
+    assert starts(ft.segment(table)) == [*starts(ft.segment(table[:198])), 198]
 
 
 @given(seed=st.integers(0, 99), trim=st.integers(1, 500), scale=st.sampled_from([300, 1500]))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fasttraj as ft
-from tests.methods.slow_tsmf import SlowTSMF, automatic_scale
+from tests.methods.slow_tsmf import slow_tsmf
 from tests.tracks import PLANAR, starts, track
 
 
@@ -12,7 +12,9 @@ def wander(seed):
     """Spells that differ in speed, in turning, in a column, or only in their sampling rate."""
     rng = np.random.default_rng(seed)
     step = rng.choice([0.04, 1, 10, 600])
-    spell = np.arange(14).repeat(rng.integers(3, rng.choice([8, 40, 90]), 14))
+    sizes = rng.integers(3, rng.choice([8, 40, 90]), 14)
+    sizes[6] += 500 * (seed % 5 == 0)
+    spell = np.arange(14).repeat(sizes)
 
     def by_spell(*choices):
         return rng.choice(choices, 14)[spell]
@@ -45,19 +47,13 @@ def test_cuts_scores_and_strengths_are_those_of_the_slow_version(seed):
     found = ft.segment(table, method, details=True, **PLANAR)
 
     ticks = table["time"].to_numpy().astype("datetime64[ns]").astype(np.int64)
-    scale = options.get("scale") or automatic_scale(seconds)
-    slow = SlowTSMF(
-        ticks - ticks[0],
-        path,
-        scale,
-        own=[depth] if method.channels else [],
-        penalty=method.penalty,
-        turn_weight=method.turn_weight,
-        shortest=method.shortest_ns,
-    )
-    savings, scores = slow.cut()
-    assert found["scale_s"][0].as_py() == pytest.approx(scale)
-    np.testing.assert_allclose(found["change_score"].to_numpy()[slow.fix], scores, atol=2e-3)
+    own = depth[None] if method.channels else np.empty((0, len(depth)))
+    savings, scores, scales = slow_tsmf(ticks - ticks[0], path, own, method)
     assert starts(found) == list(savings)
-    strengths = found["cut_strength"].to_numpy()[list(savings)]
-    np.testing.assert_allclose(strengths, list(savings.values()), rtol=2e-3)
+    for name, expected in (
+        ("cut_strength", savings),
+        ("change_score", scores),
+        ("scale_s", scales),
+    ):
+        actual = found[name].to_numpy()[list(expected)]
+        np.testing.assert_allclose(actual, list(expected.values()), rtol=2e-3, atol=2e-3)

@@ -12,6 +12,7 @@ from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.methods.tsmf.channels import SIDE, TURN, measure_channels
 from fasttraj.methods.tsmf.constants import MOST_OBSERVATIONS, Constants
 from fasttraj.methods.tsmf.halts import weigh_silent_halts
+from fasttraj.methods.tsmf.long_segments import Stretches, beside_long_segments
 from fasttraj.methods.tsmf.merging import merge_pieces
 from fasttraj.methods.tsmf.pearson import choose_candidates, pearson_scores
 from fasttraj.methods.tsmf.pieces import make_pieces
@@ -73,6 +74,19 @@ class TSMF(CellMethod):
         return automatic_scales(fixes, self.constants.usual_scale_s)
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
+        cuts, (firsts, ends) = self._cut_once(fixes, details)
+        if len(firsts):
+            beside, taken = fixes.stretches(firsts, ends)
+            again, _ = self._cut_once(beside, details)
+            for name, values in {**again.per_segment, **again.per_fix}.items():
+                whole = {**cuts.per_segment, **cuts.per_fix}[name]
+                whole[taken] = np.where(np.isnan(values), whole[taken], values)
+            cuts.starts[taken] = again.starts
+            cuts.starts[firsts] = True
+        return cuts
+
+    def _cut_once(self, fixes: Fixes, details: bool) -> tuple[Cuts, Stretches]:
+        """The cuts, and the stretches beside very long segments."""
         k, scale_s = self.constants, self.scales_s(fixes)
         scale_ns = scale_s * NS_PER_SECOND
         unit_ns = scale_ns / MOST_OBSERVATIONS
@@ -93,14 +107,15 @@ class TSMF(CellMethod):
 
         starts = np.zeros(len(fixes), bool)
         starts[placed] = True
+        beside = beside_long_segments(cells, cut_after[is_real][fits], placed, k.memory)
         if not details:
-            return Cuts(starts)
+            return Cuts(starts), beside
         strength = np.zeros(len(fixes), np.float32)
         strength[placed] = savings[is_real][fits]
         score = scores.repeat(np.diff(cells.fix, append=len(fixes)))
         cuts = scored_cuts(fixes, starts, strength=strength, score=score)
         scales = {SCALE: scale_s.repeat(np.diff(fixes.offsets))}
-        return Cuts(starts, {**cuts.per_segment, **scales}, cuts.per_fix)
+        return Cuts(starts, {**cuts.per_segment, **scales}, cuts.per_fix), beside
 
     def candidates(
         self, cells: Cells, scores: NDArray[np.float32], spacing_ns: NDArray[np.float64]
