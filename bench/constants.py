@@ -77,12 +77,14 @@ def try_out(constants: Constants) -> Scores:
 
 
 def objective(scores: Scores, names: Collection[str]) -> float:
-    """The sum of four means. No set has a target or a weight of its own."""
+    """The sum of five means. The last is over tracks of one uneven behaviour: any cut is false."""
 
-    def mean(times: tuple[float | None, ...], among: Collection[str] = names) -> float:
-        return np.mean([f for (name, t), f in scores.items() if name in among and t in times])
+    def mean(times: tuple[float | None, ...], among: Collection[str]) -> float:
+        seen = set(among) & {*names, *KINDS}
+        return np.mean([f for (name, t), f in scores.items() if name in seen and t in times])
 
-    return mean((1,)) + mean((0.5, 2)) + mean((None,)) + mean((None,), KINDS)
+    labelled_sets = mean((1,), LABELLED) + mean((0.5, 2), LABELLED) + mean((None,), LABELLED)
+    return labelled_sets + mean((None,), KINDS) + mean((None,), (SINGLE_MODE, "textured"))
 
 
 def choose(trials: dict[Constants, Scores], names: Collection[str]) -> Constants:
@@ -126,6 +128,8 @@ def main() -> None:
         return choose(trials, [other for other in names if family(other) != family(name)])
 
     print(chosen)
+    for name in {family(name): name for name in names}.values():
+        print(f"Without {family(name)}: {tuple(without_its_family(name))}")
     print(markdown(rows("all sets", lambda name: chosen) + rows("left out", without_its_family)))
 
 

@@ -260,7 +260,7 @@ class OnePass:
         sides = self.position[self.fix[start : cut + 1]], self.position[self.fix[cut : end + 1]]
         step = min(np.mean(abs(np.diff(side)) ** 2) for side in sides)
         apart = abs(sides[0].mean() - sides[1].mean()) ** 2
-        return max(sides[0].var(), sides[1].var(), apart) <= step
+        return max(sides[0].var(), sides[1].var(), apart) <= 2 * step
 
     def last_fix_before(self, cut):
         time, fix = self.time, self.fix

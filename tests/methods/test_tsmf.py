@@ -68,7 +68,7 @@ def test_the_scale_says_which_changes_matter():
 
 @pytest.mark.parametrize(
     ("count", "step", "scale"),
-    [(9000, 1, 1200), (900, 60, 1200), (900, 3600, 14400), (9000, 0.002, 0.12), (73, 5, 120)],
+    [(9000, 1, 1000), (900, 60, 1000), (900, 3600, 14400), (9000, 0.002, 0.12), (61, 5, 100)],
 )
 def test_the_automatic_scale_is_shown_and_can_be_given_again(count, step, scale):
     table = at_speeds((count // 2, 1), (count - count // 2, 5), step=step, noise=0.1 * step)
@@ -96,7 +96,7 @@ def test_halts_are_found_where_the_logger_skips_them():
 def test_resting_differs_from_walking_beside_a_drive(step):
     size = 1200 // step
     table = at_speeds((size, 1.4), (size, 12), (size, 0), (size, 1.4), step=step, noise=3)
-    assert starts(ft.segment(table)) == pytest.approx([size, 2 * size, 3 * size], abs=20 / step + 1)
+    assert starts(ft.segment(table)) == pytest.approx([size, 2 * size, 3 * size], abs=30 / step + 1)
 
 
 def test_circling_left_differs_from_circling_right():

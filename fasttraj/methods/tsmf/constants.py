@@ -8,21 +8,21 @@ from fasttraj.runtime.jit import inline
 class Constants(NamedTuple):
     """Chosen on labelled tracks. `python -m bench.constants` shows how well they generalise."""
 
-    cut_cost: float = 7.0
+    cut_cost: float = 7.1
     """Nats for a cut between the two states, where a scale holds ten observations."""
-    cost_power: float = 0.6
+    cost_power: float = 0.65
     """How fast that cost grows with the observations in a scale."""
-    surcharge: float = 4.0
+    surcharge: float = 3.8
     """How many times as much any other cut costs."""
-    memory: float = 300.0
+    memory: float = 270.0
     """However long a segment lasts, it counts as no more than this many observations."""
-    speed_tolerance: float = 0.1
+    speed_tolerance: float = 0.11
     """Speeds that differ by less than this share look alike."""
-    turn_weight: float = 2.0
+    turn_weight: float = 2.6
     """How much turning, and each of the user's columns, counts beside speed."""
-    masking: float = 0.2
+    masking: float = 0.18
     """How much an unsteady speed hides changes of turning."""
-    usual_scale_s: float = 1200.0
+    usual_scale_s: float = 1000.0
     """The automatic scale of a long track with a fix every second or less often."""
 
 
@@ -40,7 +40,7 @@ LASTING_SHARE = 1 / 3
 # Values of a user's column look alike within this share of its standard deviation nearby.
 OWN_TOLERANCE = 0.5
 # Speeds below this share of those nearby look alike, so that an exact halt is not endlessly cheap.
-STANDSTILL = 0.003
+STANDSTILL = 0.001
 # For the Pearson score, speeds are standardised by a share of their size, to which a share of
 # the mean speed nearby is added.
 PEARSON_SPEED_UNIT, PEARSON_SLOW = 0.1, 0.03

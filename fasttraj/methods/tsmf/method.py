@@ -93,7 +93,7 @@ class TSMF(CellMethod):
         cells = make_cells(fixes, unit_ns, cells_per_unit=1)
         around_halts = weigh_silent_halts(cells, unit_ns)
         channels = measure_channels(fixes, cells)
-        importance = np.full(len(channels), k.turn_weight)
+        importance = np.full(len(channels), k.turn_weight, float)
         importance[[TURN, SIDE]] *= self.turn_weight
         near = measure_surroundings(cells, channels, scale_ns, importance, k, self.penalty)
 

@@ -16,7 +16,7 @@ from fasttraj.signals.cells import Cells
 def is_within_a_rest(
     cells: Cells, cut_after: NDArray[np.int32], geographic: bool
 ) -> NDArray[np.bool_]:
-    """Whether the segments on both sides of each cut keep within one step of one spot."""
+    """Whether the segments on both sides of each cut keep within a step or so of one spot."""
     within = np.empty(len(cut_after), bool)
     drift = DRIFT_M if geographic else 0.0
     _compare(
@@ -69,6 +69,6 @@ def _compare(
             from_cut, spread_before, step_before = centre - reached, spread, step
             centre, reached, spread, step = _spot(length, east, north, cut, end)
             drift = min(drift_m, DRIFT_MPS * (time[end] - time[start]) / NS_PER_SECOND)
-            reach = max(min(step_before, step), drift * drift)
+            reach = max(2 * min(step_before, step), drift * drift)
             within[k] = max(spread_before, spread, _squared(centre - from_cut)) <= reach
             start, k = cut, k + 1
