@@ -5,7 +5,7 @@ The rules are cautious, since a real movement taken for a fault would be lost fr
 
 import numpy as np
 
-from fasttraj.motion.geodesy import distance, step, wrap_longitude
+from fasttraj.motion.geodesy import METRES_PER_DEGREE, distance, step, wrap_longitude
 from fasttraj.motion.jumps import SHORTEST_JUMP_M, STRAY_FIXES, is_too_fast
 from fasttraj.motion.pace import JET_SPEED, is_held_nearby, top_speeds
 from fasttraj.motion.steps import polar, speed_of
@@ -115,6 +115,7 @@ def repair_faults(
     times: In[np.int64],
     offsets: In[np.int64],
     geographic: bool,
+    grids: In[np.float64],
     xs: Out[np.float64],
     ys: Out[np.float64],
     lengths: Out[np.float64],
@@ -136,7 +137,8 @@ def repair_faults(
         time, x, y, length, speed = times[a:b], xs[a:b], ys[a:b], lengths[a:b], speeds[a:b]
         east, north = easts[a:b], norths[a:b]
         i = block_end = 1
-        limit = 0.0
+        # Rounded positions step from one line of their grid to the next in no time.
+        limit, shortest = 0.0, max(_SHORTEST_LEAP, 1.5 * METRES_PER_DEGREE * grids[run])
         while i < count and count >= 4:
             if i >= block_end:
                 block_end = min(i + _BLOCK, count)
@@ -155,7 +157,7 @@ def repair_faults(
                     i += 1
                 if first > 1 and i + 1 < count and _is_stale(time, speed, first, i + 1):
                     end, kind = i + 1, STALE
-            elif not geographic or length[i] >= _SHORTEST_LEAP:
+            elif not geographic or length[i] >= shortest:
                 first, end = _find_spike(time, x, y, length, speed, east, north, geographic, i)
                 pace = speed[i] / ratio
                 if end and is_held_nearby(

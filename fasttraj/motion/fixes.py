@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fasttraj.motion.faults import repair_faults
 from fasttraj.motion.jumps import FAR, NONE, find_jumps
+from fasttraj.motion.rounding import grid_spacings
 from fasttraj.motion.steps import measure_steps, merge_ties
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import scratch
@@ -103,8 +104,9 @@ def make_fixes(
     fixes = Fixes(offsets, time, x, y, geographic, length, speed, east, north, point, fault, own)
     if not repair:
         return fixes
+    grids = grid_spacings(x, y, fault, offsets, geographic)
     leaps, steps = scratch(count, np.int64), (length, speed, speed.view(np.int32), east, north)
-    found = repair_faults(time, offsets, geographic, x, y, *steps, fault, leaps)
+    found = repair_faults(time, offsets, geographic, grids, x, y, *steps, fault, leaps)
     return _broken_at_jumps(fixes, leaps[:found]) if found else fixes
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.motion.fixes import Fixes
-from fasttraj.motion.geodesy import METRES_PER_DEGREE
 from fasttraj.runtime.jit import In, Out, inline, kernel
 
 # From two decimals to four. A fifth is finer than a receiver's own error.
@@ -13,12 +11,18 @@ _COARSEST_DEGREES, _FINEST_DEGREES = 1e-2, 1e-4
 _SLACK_DEGREES = 8e-6
 
 
-def rounding_m(fixes: Fixes) -> NDArray[np.float64]:
-    """For each run, the spacing of the grid that all its positions lie on, or 0."""
-    degrees = np.zeros(len(fixes.offsets) - 1)
-    if fixes.geographic:
-        _grids(fixes.x, fixes.y, fixes.fault, fixes.offsets, degrees)
-    return degrees * METRES_PER_DEGREE
+def grid_spacings(
+    x: NDArray[np.float64],
+    y: NDArray[np.float64],
+    fault: NDArray[np.uint8],
+    offsets: NDArray[np.int64],
+    geographic: bool,
+) -> NDArray[np.float64]:
+    """For each run, the degrees between the lines of a grid that its sound fixes lie on, or 0."""
+    degrees = np.zeros(len(offsets) - 1)
+    if geographic:
+        _grids(x, y, fault, offsets, degrees)
+    return degrees
 
 
 @inline

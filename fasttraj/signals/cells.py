@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.motion.fixes import Fixes
+from fasttraj.motion.rounding import grid_spacings
 from fasttraj.motion.steps import measure_steps
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, scratch, unsigned
-from fasttraj.signals.rounding import rounding_m
 
 CELLS_PER_UNIT = 2.5
 
@@ -22,9 +22,9 @@ CELLS_PER_UNIT = 2.5
 BLOCK_CELLS = 128
 BLOCK_FIXES = 32
 
-# Rounded positions move in jerks. A cell then crosses this many lines of their grid, unless that
-# takes this many times as long as usual.
-_GRID_SPACINGS = 4
+# Rounded positions move in jerks. A cell then crosses over this many lines of their grid, unless
+# that takes this many times as long as usual.
+_GRID_SPACINGS = 4.5
 _GRID_CELLS = 8
 
 
@@ -61,10 +61,11 @@ def make_cells(
     offsets, run_blocks = np.empty((2, len(fixes.offsets)), np.int64)
     blocks = scratch(len(fixes) // BLOCK_FIXES + len(offsets), np.int64)
     fix, cell_ns = scratch(len(fixes) + 1, np.int32), (unit_ns / cells_per_unit).astype(np.int64)
-    least_m = _GRID_SPACINGS * rounding_m(fixes)
+    grids = grid_spacings(fixes.x, fixes.y, fixes.fault, fixes.offsets, fixes.geographic)
     _thin(
-        fixes.time, fixes.length, fixes.offsets, cell_ns, least_m, offsets, blocks, run_blocks, fix
-    )
+        fixes.time, fixes.x, fixes.y, fixes.length, fixes.offsets, cell_ns, grids, offsets, blocks,
+        run_blocks, fix,
+    )  # fmt: skip
     count, blocks = int(offsets[-1]), blocks[: run_blocks[-1] + 1]
     time, (x, y, length) = scratch(count, np.int64), scratch((3, count), np.float64)
     weight, speed, east, north = scratch((4, count), np.float32)
@@ -114,10 +115,12 @@ def _block_end(
 @kernel
 def _thin(
     time: In[np.int64],
+    x: In[np.float64],
+    y: In[np.float64],
     length: In[np.float64],
     runs: In[np.int64],
     cell_ns: In[np.int64],
-    least_m: In[np.float64],
+    grids: In[np.float64],
     offsets: Out[np.int64],
     blocks: Out[np.int64],
     run_blocks: Out[np.int64],
@@ -129,21 +132,21 @@ def _thin(
     """
     count, block = unsigned(0), 0
     for run in range(len(runs) - 1):
-        start, last, cell = runs[run], runs[run + 1] - 1, cell_ns[run]
+        start, last, cell, grid = runs[run], runs[run + 1] - 1, cell_ns[run], grids[run]
         offsets[run], run_blocks[run], blocks[block] = count, block, count
         fix[count] = start
         count += ONE
         search_from = start + 1
         while True:
             end, search_from = _block_end(time, length, search_from, last, cell)
-            before_block, kept_at, travelled = count, time[start], 0.0
+            before_block, kept_at = count, time[start]
             for i in range(unsigned(start + 1), unsigned(end + 1)):
                 fix[count], waited = i, time[i] - kept_at
                 is_kept = (waited >= cell) | (time[i] - time[i - ONE] > cell // 2)
-                if least_m[run]:
-                    travelled += length[i]
-                    is_kept &= (travelled >= least_m[run]) | (waited // _GRID_CELLS >= cell)
-                    travelled *= not is_kept
+                if grid:
+                    kept = fix[count - ONE]
+                    has_moved = abs(x[i] - x[kept]) + abs(y[i] - y[kept]) > _GRID_SPACINGS * grid
+                    is_kept &= has_moved | (waited // _GRID_CELLS >= cell)
                 count += unsigned(is_kept)
                 kept_at = time[i] if is_kept else kept_at
             # What is left over joins the last cell, rather than make a short and noisy one.

@@ -168,6 +168,12 @@ def test_rounded_positions_make_no_cuts_and_hide_none(step):
     assert starts(ft.segment(table)) == pytest.approx([count], abs=120 / step)
 
 
+def test_the_steps_of_a_coarse_grid_are_travel():
+    table = on_the_earth(at_speeds((7200, 6), step=1, noise=0), decimals=2)
+    summary = ft.summarize(ft.segment(table))
+    assert summary["length_m"].to_pylist() == [pytest.approx(43_200, rel=0.02)]
+
+
 def test_a_near_jump_is_no_burst_of_speed():
     table = on_the_earth(at_speeds((600, 1.4), (600, 4), step=2, noise=0.1))
     jumped = table["lat"].to_numpy() + 0.02 * (np.arange(1200) >= 300)
