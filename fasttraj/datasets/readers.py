@@ -67,7 +67,7 @@ def delivery(files: Sequence[Path]) -> pa.Table:
             if int(number) % 2 == 0:
                 table = pa.csv.read_csv(pa.BufferReader(archive.read(member)))
                 table = table.rename_columns({"timestamp": "time", "groundtruth": "label"})
-                time = table["time"].cast(_TIME, safe=False)  # from nanoseconds
+                time = pc.round_temporal(table["time"], unit="microsecond").cast(_TIME)
                 tracks.append(_named(_with(table, time=time), number))
     return pa.concat_tables(tracks)
 
