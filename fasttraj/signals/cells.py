@@ -1,8 +1,8 @@
 """Thinning runs to cells: steps long enough that motion outweighs position noise.
 
 Working on cells makes a result nearly independent of the sampling rate, and dense tracks cheap.
-Thinning starts afresh at each block, and blocks end at steps that stand out from those around them.
-So cells far from a run's ends stay the same when the run is trimmed or extended.
+Thinning starts afresh in each patch of cells, and a patch ends at a step that stands out from those
+after it. So cells far from a run's ends stay the same when the run is trimmed or extended.
 """
 
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, scratch, unsigned
 
 CELLS_PER_UNIT = 2.5
 
-# A block ends at a step that no step outdoes for the time of this many cells, and this many fixes.
-BLOCK_CELLS = 128
-BLOCK_FIXES = 32
+# A patch ends at a step that no step outdoes for the time of this many cells, and this many fixes.
+PATCH_CELLS = 128
+PATCH_FIXES = 32
 
 # Rounded positions move in jerks. A cell then crosses over this many lines of their grid, unless
 # that takes this many times as long as usual.
@@ -37,10 +37,10 @@ class Cells:
 
     offsets: NDArray[np.int64]
     """Run k is the cells from offsets[k] up to offsets[k + 1]."""
-    blocks: NDArray[np.int64]
-    """Block k is the cells from blocks[k] up to blocks[k + 1]."""
-    run_blocks: NDArray[np.int64]
-    """Run k is the blocks from run_blocks[k] up to run_blocks[k + 1]."""
+    patches: NDArray[np.int64]
+    """Patch k is the cells from patches[k] up to patches[k + 1]."""
+    run_patches: NDArray[np.int64]
+    """Run k is the patches from run_patches[k] up to run_patches[k + 1]."""
     fix: NDArray[np.int32]
     time: NDArray[np.int64]
     weight: NDArray[np.float32]
@@ -58,21 +58,21 @@ def make_cells(
     fixes: Fixes, unit_ns: NDArray[np.float64], cells_per_unit: float = CELLS_PER_UNIT
 ) -> Cells:
     """`unit_ns` is, for each run, the time within which fixes count as one observation."""
-    offsets, run_blocks = np.empty((2, len(fixes.offsets)), np.int64)
-    blocks = scratch(len(fixes) // BLOCK_FIXES + len(offsets), np.int64)
+    offsets, run_patches = np.empty((2, len(fixes.offsets)), np.int64)
+    patches = scratch(len(fixes) // PATCH_FIXES + len(offsets), np.int64)
     fix, cell_ns = scratch(len(fixes) + 1, np.int32), (unit_ns / cells_per_unit).astype(np.int64)
     grids = grid_spacings(fixes.x, fixes.y, fixes.fault, fixes.offsets, fixes.geographic)
     _thin(
-        fixes.time, fixes.x, fixes.y, fixes.length, fixes.offsets, cell_ns, grids, offsets, blocks,
-        run_blocks, fix,
+        fixes.time, fixes.x, fixes.y, fixes.length, fixes.offsets, cell_ns, grids, offsets, patches,
+        run_patches, fix,
     )  # fmt: skip
-    count, blocks = int(offsets[-1]), blocks[: run_blocks[-1] + 1]
+    count, patches = int(offsets[-1]), patches[: run_patches[-1] + 1]
     time, (x, y, length) = scratch(count, np.int64), scratch((3, count), np.float64)
     weight, speed, east, north = scratch((4, count), np.float32)
     _gather(fixes.time, fixes.x, fixes.y, offsets, fix, unit_ns, time, x, y, weight)
     measure_steps(time, x, y, offsets, fixes.geographic, length, speed, east, north)
     cells = Cells(
-        offsets, blocks, run_blocks, fix[:count], time, weight, length, speed, east, north
+        offsets, patches, run_patches, fix[:count], time, weight, length, speed, east, north
     )
     if len(fixes.jumps):
         _leave_out_jumps(fixes, cells)
@@ -94,15 +94,15 @@ def _leave_out_jumps(fixes: Fixes, cells: Cells) -> None:
 
 
 @inline
-def _block_end(
+def _patch_end(
     time: In[np.int64], length: In[np.float64], first: int, last: int, cell_ns: int
 ) -> tuple[int, int]:
-    """The fix from `first` on that ends a block, and the fix from which to look for the next."""
+    """The fix from `first` on that ends a patch, and the fix from which to look for the next."""
     longest = first
-    while longest + BLOCK_FIXES < last:
-        if (time[last] - time[longest]) // BLOCK_CELLS <= cell_ns:
+    while longest + PATCH_FIXES < last:
+        if (time[last] - time[longest]) // PATCH_CELLS <= cell_ns:
             break
-        due = max(time[longest] + BLOCK_CELLS * cell_ns, time[longest + BLOCK_FIXES])
+        due = max(time[longest] + PATCH_CELLS * cell_ns, time[longest + PATCH_FIXES])
         i, record = unsigned(longest) + ONE, length[longest]
         while (time[i] <= due) & (length[i] <= record):
             i += ONE
@@ -122,24 +122,24 @@ def _thin(
     cell_ns: In[np.int64],
     grids: In[np.float64],
     offsets: Out[np.int64],
-    blocks: Out[np.int64],
-    run_blocks: Out[np.int64],
+    patches: Out[np.int64],
+    run_patches: Out[np.int64],
     fix: Out[np.int32],
 ) -> None:
     """A fix is kept once a cell's time has passed, or if its own step takes over half of that.
 
     Dropping only every other fix would save little, and would hide motion that alternates.
     """
-    count, block = unsigned(0), 0
+    count, patch = unsigned(0), 0
     for run in range(len(runs) - 1):
         start, last, cell, grid = runs[run], runs[run + 1] - 1, cell_ns[run], grids[run]
-        offsets[run], run_blocks[run], blocks[block] = count, block, count
+        offsets[run], run_patches[run], patches[patch] = count, patch, count
         fix[count] = start
         count += ONE
         search_from = start + 1
         while True:
-            end, search_from = _block_end(time, length, search_from, last, cell)
-            before_block, kept_at = count, time[start]
+            end, search_from = _patch_end(time, length, search_from, last, cell)
+            before_patch, kept_at = count, time[start]
             for i in range(unsigned(start + 1), unsigned(end + 1)):
                 fix[count], waited = i, time[i] - kept_at
                 is_kept = (waited >= cell) | (time[i] - time[i - ONE] > cell // 2)
@@ -150,14 +150,14 @@ def _thin(
                 count += unsigned(is_kept)
                 kept_at = time[i] if is_kept else kept_at
             # What is left over joins the last cell, rather than make a short and noisy one.
-            if count == before_block and end > start:
+            if count == before_patch and end > start:
                 count += ONE
             fix[count - ONE] = start = end
-            block += 1
-            blocks[block] = count
+            patch += 1
+            patches[patch] = count
             if end == last:
                 break
-    offsets[len(runs) - 1], run_blocks[len(runs) - 1], blocks[block] = count, block, count
+    offsets[len(runs) - 1], run_patches[len(runs) - 1], patches[patch] = count, patch, count
 
 
 @kernel

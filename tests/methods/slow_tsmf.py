@@ -7,7 +7,8 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from fasttraj.methods.tsmf import constants as fixed
-from fasttraj.signals.cells import BLOCK_CELLS, BLOCK_FIXES
+from fasttraj.signals.cells import PATCH_CELLS, PATCH_FIXES
+from fasttraj.signals.halts import SILENCE_S, SILENCE_STEPS
 
 K = fixed.Constants()
 
@@ -20,11 +21,11 @@ def automatic_scale(seconds):
     return max(min(scale, K.usual_scale_s), fixed.LEAST_OBSERVATIONS * step)
 
 
-def block_ends(time, position, cell):
+def patch_ends(time, position, cell):
     length, last = abs(np.diff(position, prepend=position[0])), len(time) - 1
     ends, fix = [], 1
-    while fix + BLOCK_FIXES < last and (time[last] - time[fix]) // BLOCK_CELLS > cell:
-        due = max(time[fix] + BLOCK_CELLS * cell, time[fix + BLOCK_FIXES])
+    while fix + PATCH_FIXES < last and (time[last] - time[fix]) // PATCH_CELLS > cell:
+        due = max(time[fix] + PATCH_CELLS * cell, time[fix + PATCH_FIXES])
         after = [i for i in range(fix + 1, last + 1) if time[i] <= due]
         longer = [i for i in after if length[i] > length[fix]]
         ends += [] if longer else [fix]
@@ -33,16 +34,16 @@ def block_ends(time, position, cell):
 
 
 def thin(time, position, cell):
-    """The fixes that are kept, and the block of each."""
-    kept, blocks = [0], [0]
-    for block, (start, end) in enumerate(pairwise([0, *block_ends(time, position, cell)])):
+    """The fixes that are kept, and the patch of each."""
+    kept, patches = [0], [0]
+    for patch, (start, end) in enumerate(pairwise([0, *patch_ends(time, position, cell)])):
         own = [start]
         for i in range(start + 1, end + 1):
             if time[i] - time[own[-1]] >= cell or time[i] - time[i - 1] > cell // 2:
                 own.append(i)
         own = [*own[1:-1], end]
-        kept, blocks = kept + own, blocks + [block] * len(own)
-    return np.array(kept), np.array(blocks)
+        kept, patches = kept + own, patches + [patch] * len(own)
+    return np.array(kept), np.array(patches)
 
 
 def turning(steps):
@@ -98,7 +99,7 @@ class OnePass:
         self.time, self.position, self.shortest = time, position, shortest
         self.scale = scale_s * 1e9
         self.unit = self.scale / fixed.MOST_OBSERVATIONS
-        self.fix, self.block = thin(time, position, int(self.unit))
+        self.fix, self.patch = thin(time, position, int(self.unit))
         self.steps = np.diff(position[self.fix], prepend=position[0])
         self.ns = np.diff(time[self.fix], prepend=time[0] - 1)
         self.weight = np.minimum(self.ns / self.unit, 1) * (self.fix > 0)
@@ -114,14 +115,14 @@ class OnePass:
             ]
         )
         self.importance = K.turn_weight * np.array([1, turn_weight, turn_weight, *[1] * len(own)])
-        self.near = [self.surroundings(block, penalty) for block in range(self.block[-1] + 1)]
+        self.near = [self.surroundings(patch, penalty) for patch in range(self.patch[-1] + 1)]
 
     def weigh_silent_halts(self):
         edges, length = set(), abs(self.steps)
         for i in range(3, len(self.fix) - 2):
             usual = max(min(self.ns[i - 2], self.ns[i + 2]), self.unit)
-            steps = min(self.ns[i], fixed.SILENCE_S * 1e9) / usual
-            if steps >= fixed.SILENCE_STEPS and length[i] <= length[i - 2] + length[i + 2]:
+            steps = min(self.ns[i], SILENCE_S * 1e9) / usual
+            if steps >= SILENCE_STEPS and length[i] <= length[i - 2] + length[i + 2]:
                 self.weight[i] = steps
                 edges |= {i - 1, i}
         return edges
@@ -131,8 +132,8 @@ class OnePass:
         mean = np.average(values, weights=weights)
         return mean, np.average((values - mean) ** 2, weights=weights)
 
-    def surroundings(self, block, penalty):
-        cells = np.flatnonzero(abs(self.block - block) <= fixed.NEARBY_BLOCKS)
+    def surroundings(self, patch, penalty):
+        cells = np.flatnonzero(abs(self.patch - patch) <= fixed.NEARBY_PATCHES)
         in_a_scale = self.scale * np.maximum(self.weight[cells], 1) / self.ns[cells]
         in_a_scale = np.minimum(in_a_scale, fixed.MOST_OBSERVATIONS)
         n = max(np.average(in_a_scale, weights=self.weight[cells]), fixed.LEAST_OBSERVATIONS)
@@ -166,7 +167,7 @@ class OnePass:
     def score(self, cell):
         if not 0 < cell < len(self.fix) - 1:
             return math.nan
-        near, z = self.near[self.block[cell]], []
+        near, z = self.near[self.patch[cell]], []
         windows = [cell - 1, cell], [i for i in (cell + 1, cell + 2) if i < len(self.fix)]
         for channel in range(len(self.channels)):
             before, after = (self.moments(channel, window)[0] for window in windows)
@@ -189,19 +190,19 @@ class OnePass:
 
     def states(self, edges):
         pieces = [np.arange(a + 1, b + 1) for a, b in pairwise(edges)]
-        blocks = self.block[edges[:-1]]
-        nears = [self.near[block] for block in blocks]
+        patches = self.patch[edges[:-1]]
+        nears = [self.near[patch] for patch in patches]
         states = [
             int(self.moments(near.lead, piece)[0] > near.mean[near.lead])
             for piece, near in zip(pieces, nears, strict=True)
         ]
         for _ in range(fixed.ROUNDS):
-            state_of, block_of = np.full((2, len(self.fix)), -9)
-            for piece, state, block in zip(pieces, states, blocks, strict=True):
-                state_of[piece], block_of[piece] = state, block
+            state_of, patch_of = np.full((2, len(self.fix)), -9)
+            for piece, state, patch in zip(pieces, states, patches, strict=True):
+                state_of[piece], patch_of[piece] = state, patch
             costs = []
-            for piece, block, near in zip(pieces, blocks, nears, strict=True):
-                weight = self.weight * (abs(block_of - block) <= fixed.NEARBY_BLOCKS)
+            for piece, patch, near in zip(pieces, patches, nears, strict=True):
+                weight = self.weight * (abs(patch_of - patch) <= fixed.NEARBY_PATCHES)
                 members = [weight * (state_of == s) + weight / weight.sum() for s in (0, 1)]
                 costs.append([self.nats(piece, each, near) / near.cost for each in members])
             states = cheapest_path(costs, 1)
@@ -218,7 +219,7 @@ class OnePass:
 
     def saving(self, start, cut, end):
         near, sides = (
-            self.near[self.block[cut]],
+            self.near[self.patch[cut]],
             (range(start + 1, cut + 1), range(cut + 1, end + 1)),
         )
         counts = np.array([1 / (1 / self.weight[side].sum() + 1 / K.memory) for side in sides])
@@ -238,7 +239,7 @@ class OnePass:
         """The cuts that stay, with their savings."""
         costs = {}
         for k, edge in enumerate(edges[1:-1], 1):
-            cost = self.near[self.block[edge]].cost
+            cost = self.near[self.patch[edge]].cost
             if states[k] != states[k - 1]:
                 costs[edge] = cost
             elif scores[edge] < fixed.SHARP_SCORE or scores[edge] == np.nanmin(

@@ -11,6 +11,7 @@ from fasttraj.methods.behaviours.observations import Observations
 from fasttraj.options import number
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 from fasttraj.runtime.logs import log32
+from fasttraj.signals.turning import measure_turning
 from fasttraj.storage.model_file import checked_array
 
 SPEED, TURN, SPEED_CHANGE, SIDE, OWN = range(5)
@@ -65,10 +66,9 @@ class GaussianStates:
 def measure_channels(seen: Observations, typical_speed: float, knee: float) -> NDArray[np.float32]:
     """A row for each channel, and a column for each cell."""
     cells, values = seen.cells, scratch((OWN + len(seen.own), len(seen)), f32)
-    _measure(
-        cells.weight, cells.speed, cells.east, cells.north, 1 / typical_speed, knee,
-        *scratch((3, len(seen) + 3), f32), *values[:OWN],
-    )  # fmt: skip
+    measure_turning(cells, values[TURN], values[SIDE])
+    change_into, sides = scratch((2, len(seen) + 2), f32)
+    _measure(cells.weight, cells.speed, 1 / typical_speed, knee, change_into, sides, *values[:OWN])
     values[OWN:] = seen.own
     return values
 
@@ -90,39 +90,31 @@ def relative_speed(speed: np.float32, per_typical: float) -> np.float32:
 def _measure(
     weight: In[np.float32],
     speeds: In[np.float32],
-    east: In[np.float32],
-    north: In[np.float32],
     per_typical: float,
     knee: float,
-    turn_into: Out[np.float32],
     change_into: Out[np.float32],
-    sine_into: Out[np.float32],
+    sides: Out[np.float32],
     speed: Out[np.float32],
     turn: Out[np.float32],
     speed_change: Out[np.float32],
     side: Out[np.float32],
 ) -> None:
-    """Turn and speed change are the smaller of those into and out of a cell, so that the change
-    between two behaviours is charged to neither. A cell that goes nowhere turns a right angle.
+    """The speed change is the smaller of those into and out of a cell, so that the change between
+    two behaviours is charged to neither. `turn` and `side` come in as `measure_turning` gives them.
     """
     count, unknown = len(weight), f32(1e30)
-    turn_into[0] = change_into[0] = turn_into[count] = change_into[count] = unknown
-    # The sines are shifted by one place, and padded, for the window of four around each cell.
-    sine_into[0] = sine_into[1] = sine_into[count + 1] = sine_into[count + 2] = 0
+    change_into[0] = change_into[count] = unknown
+    sides[0] = sides[count + 1] = 0
     for i in range(count):
-        speed[i] = relative_speed(speeds[i], per_typical)
+        speed[i], sides[i + 1] = relative_speed(speeds[i], per_typical), side[i]
     for i in range(count - 1):
         within_run = (weight[i] > 0) & (weight[i + 1] > 0)
-        cosine = east[i] * east[i + 1] + north[i] * north[i + 1]
-        turn_into[i + 1] = turn_size(cosine) if within_run else unknown
         change_into[i + 1] = abs(speed[i + 1] - speed[i]) if within_run else unknown
-    for i in range(count - 1):
-        sine_into[i + 2] = east[i] * north[i + 1] - north[i] * east[i + 1]
     for i in range(count):
         speed[i] = f32(knee) * log32(f32(1) + speed[i] * f32(1 / knee))
     for i in range(count):
-        least, change = min(turn_into[i], turn_into[i + 1]), min(change_into[i], change_into[i + 1])
-        turn[i] = least if least < unknown else f32(0)
+        change = min(change_into[i], change_into[i + 1])
         speed_change[i] = log32((change if change < unknown else f32(0)) + f32(_LEAST_SPEED_CHANGE))
     for i in range(count):
-        side[i] = (sine_into[i] + sine_into[i + 1] + sine_into[i + 2] + sine_into[i + 3]) / f32(4)
+        # Small turns get most of the range, and the side is the mean of four corners.
+        turn[i], side[i] = np.sqrt(f32(2) * turn[i]), sides[i] + sides[i + 2]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.halts import weigh_silent_halts
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.per_run import for_each_run
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.signals.cells import Cells, cell_means, make_cells
+from fasttraj.signals.halts import weigh_silent_halts
 
 # More would place cuts no better, and cost time.
 CELLS_PER_UNIT = 1.5

@@ -31,8 +31,8 @@ class Constants(NamedTuple):
 # A scale is thinned to this many observations at most, and is stretched to hold this many at least.
 MOST_OBSERVATIONS = 60
 LEAST_OBSERVATIONS = 4
-# What is typical near a block is measured over this many blocks on either side.
-NEARBY_BLOCKS = 2
+# What is typical near a patch is measured over this many patches on either side.
+NEARBY_PATCHES = 2
 # Turns that differ by less than this look alike, as the sine of half the angle: about 2 degrees.
 TURN_TOLERANCE = 0.02
 # A channel counts in full once this share of its variance lasts from cell to cell.
@@ -50,8 +50,6 @@ SHARP_SCORE = -0.8
 ROUNDS = 2
 # The most that one observation is worth to a cut, so that a few wild fixes make no segment.
 MOST_NATS = 5.0
-# A silence shows a halt if it lasts this many usual steps, and counts for this long at most.
-SILENCE_STEPS, SILENCE_S = 4, 20
 # On the Earth, a receiver at rest may drift this far, at up to this speed.
 DRIFT_M, DRIFT_MPS = 10.0, 0.03
 

@@ -22,11 +22,11 @@ def merge_pieces(
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """The cells after which a cut stays, and the nats that each of those cuts saves."""
     worth, cost = scratch((2, len(pieces)), np.float64)
-    before, after, block = scratch((3, len(pieces)), np.int32)
+    before, after, patch = scratch((3, len(pieces)), np.int32)
     _merge(
-        pieces.blocks, pieces.run_blocks, pieces.sums, scores.take(pieces.cell), states, near.cost,
-        k.memory, near.precision, near.least_variance, k.surcharge, k.speed_tolerance, before,
-        after, block, cost, worth,
+        pieces.patches, pieces.run_patches, pieces.sums, scores.take(pieces.cell), states,
+        near.cost, k.memory, near.precision, near.least_variance, k.surcharge, k.speed_tolerance,
+        before, after, patch, cost, worth,
     )  # fmt: skip
     kept = np.flatnonzero(~np.isnan(worth))
     return pieces.cell[kept], worth[kept] * cost[kept]
@@ -38,7 +38,7 @@ def _saving(
     start: np.uint64,
     cut: np.uint64,
     end: np.uint64,
-    block: np.uint64,
+    patch: np.uint64,
     memory: float,
     precision: In2d[np.float64],
     least_variance: In[np.float64],
@@ -55,7 +55,7 @@ def _saving(
 
     mean_left = (speed[cut] - speed[start]) * per_left
     mean_right = (speed[end] - speed[cut]) * per_right
-    floor = (speed_tolerance * 0.5 * (mean_left + mean_right)) ** 2 + least_variance[block]
+    floor = (speed_tolerance * 0.5 * (mean_left + mean_right)) ** 2 + least_variance[patch]
     variance_left = abs((square[cut] - square[start]) * per_left - mean_left**2) + floor
     variance_right = abs((square[end] - square[cut]) * per_right - mean_right**2) + floor
     variance = per_both * (
@@ -68,18 +68,18 @@ def _saving(
     for channel in range(unsigned(SPEED + 1), unsigned(len(precision))):
         level = sums[unsigned(LINEAR) + channel]
         change = (level[end] - level[cut]) * per_right - (level[cut] - level[start]) * per_left
-        nats += between * precision[channel, block] * change * change
+        nats += between * precision[channel, patch] * change * change
     return min(0.5 * nats, MOST_NATS * min(weight_left, weight_right))
 
 
 @kernel
 def _merge(
-    blocks: In[np.int64],
-    run_blocks: In[np.int64],
+    patches: In[np.int64],
+    run_patches: In[np.int64],
     sums: In2d[np.float64],
     scores: In[np.float32],
     states: In[np.int8],
-    block_costs: In[np.float64],
+    patch_costs: In[np.float64],
     memory: float,
     precision: In2d[np.float64],
     least_variance: In[np.float64],
@@ -87,26 +87,26 @@ def _merge(
     speed_tolerance: float,
     before: Out[np.int32],
     after: Out[np.int32],
-    block_of: Out[np.int32],
+    patch_of: Out[np.int32],
     cost: Out[np.float64],
     worth: Out[np.float64],
 ) -> None:
     """Edges form a linked list. `worth` is saving over cost, and NaN where there is no cut."""
     for edge in range(len(worth)):
         worth[edge] = np.nan
-    for run in range(len(run_blocks) - 1):
-        first, last = blocks[run_blocks[run]], blocks[run_blocks[run + 1]] - 1
+    for run in range(len(run_patches) - 1):
+        first, last = patches[run_patches[run]], patches[run_patches[run + 1]] - 1
         # Within a state, only the candidates that stand out are worth weighing.
         linked = first
-        for block in range(run_blocks[run], run_blocks[run + 1]):
-            low, high = max(blocks[block], first + 1), min(blocks[block + 1], last)
+        for patch in range(run_patches[run], run_patches[run + 1]):
+            low, high = max(patches[patch], first + 1), min(patches[patch + 1], last)
             for at in range(unsigned(low), unsigned(high)):
                 is_shared, r = states[at] != states[at - ONE], scores[at]
                 stands_out = (r < SHARP_SCORE) | (
                     (not r > scores[at - ONE]) & (not r > scores[at + ONE])
                 )
-                cost[at] = block_costs[block] * (1 if is_shared else surcharge)
-                before[at], after[linked], block_of[at] = linked, at, block
+                cost[at] = patch_costs[patch] * (1 if is_shared else surcharge)
+                before[at], after[linked], patch_of[at] = linked, at, patch
                 linked = np.int64(at) if is_shared | stands_out else linked
         before[last], after[linked] = linked, last
 
@@ -118,7 +118,7 @@ def _merge(
             while stale < stop:  # at first every cut, then the two beside each merge
                 start, cut, end = unsigned(before[stale]), unsigned(stale), unsigned(after[stale])
                 saving = _saving(
-                    sums, start, cut, end, unsigned(block_of[cut]), memory, precision,
+                    sums, start, cut, end, unsigned(patch_of[cut]), memory, precision,
                     least_variance, speed_tolerance,
                 )  # fmt: skip
                 worth[cut], stale = saving / cost[cut], after[cut]

@@ -11,7 +11,6 @@ from fasttraj.methods.cell_method import CellMethod
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.methods.tsmf.channels import SIDE, TURN, measure_channels
 from fasttraj.methods.tsmf.constants import MOST_OBSERVATIONS, Constants
-from fasttraj.methods.tsmf.halts import weigh_silent_halts
 from fasttraj.methods.tsmf.long_segments import Stretches, beside_long_segments
 from fasttraj.methods.tsmf.merging import merge_pieces
 from fasttraj.methods.tsmf.pearson import choose_candidates, pearson_scores
@@ -24,6 +23,7 @@ from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.per_run import for_each_run
 from fasttraj.options import NS_PER_SECOND, number, option
 from fasttraj.signals.cells import Cells, make_cells
+from fasttraj.signals.halts import weigh_silent_halts
 from fasttraj.signals.placing import place_cuts
 
 SCALE = "scale_s"
@@ -74,13 +74,15 @@ class TSMF(CellMethod):
         return automatic_scales(fixes, self.constants.usual_scale_s)
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
+        """What lies beside a very long segment is cut a second time, on its own."""
         cuts, (firsts, ends) = self._cut_once(fixes, details)
         if len(firsts):
             beside, taken = fixes.stretches(firsts, ends)
             again, _ = self._cut_once(beside, details)
+            columns = {**cuts.per_segment, **cuts.per_fix}
             for name, values in {**again.per_segment, **again.per_fix}.items():
-                whole = {**cuts.per_segment, **cuts.per_fix}[name]
-                whole[taken] = np.where(np.isnan(values), whole[taken], values)
+                # At a stretch's ends, only the first pass has a strength or a score.
+                columns[name][taken] = np.where(np.isnan(values), columns[name][taken], values)
             cuts.starts[taken] = again.starts
             cuts.starts[firsts] = True
         return cuts

@@ -25,7 +25,7 @@ def pearson_scores(
     """
     scores, pairs = scratch(len(cells), f32), scratch(len(cells) + 2, f32)
     _correlate(
-        channels, cells.weight, cells.blocks, near.precision, near.mean[SPEED], pairs, scores
+        channels, cells.weight, cells.patches, near.precision, near.mean[SPEED], pairs, scores
     )
     return scores
 
@@ -46,7 +46,7 @@ def _pair_means(value: In[np.float32], weight: In[np.float32], pairs: Out[np.flo
 def _correlate(
     channels: In2d[np.float32],
     weight: In[np.float32],
-    blocks: In[np.int64],
+    patches: In[np.int64],
     precision: In2d[np.float64],
     mean_speed: In[np.float64],
     pairs: Out[np.float32],
@@ -56,16 +56,16 @@ def _correlate(
     after = pairs[2:]
     for channel in range(len(channels)):
         _pair_means(channels[channel], weight, pairs)
-        for block in range(len(blocks) - 1):
-            cells = range(unsigned(blocks[block]), unsigned(blocks[block + 1]))
+        for patch in range(len(patches) - 1):
+            cells = range(unsigned(patches[patch]), unsigned(patches[patch + 1]))
             if channel == SPEED:
                 # Against their own size, so that a fast spell nearby hides no slower change.
-                slow = f32(PEARSON_SLOW * mean_speed[block] + 1e-30)
+                slow = f32(PEARSON_SLOW * mean_speed[patch] + 1e-30)
                 for i in cells:
                     z = (after[i] - pairs[i]) / (after[i] + pairs[i] + slow)
                     scores[i] = f32(1 / PEARSON_SPEED_UNIT**2) * z * z
             else:
-                worth = f32(0.25 * precision[channel, block])
+                worth = f32(0.25 * precision[channel, patch])
                 for i in cells:
                     scores[i] += worth * (after[i] - pairs[i]) * (after[i] - pairs[i])
     for i in range(len(scores) - 1):

@@ -17,9 +17,9 @@ WEIGHT, SPEED_SQUARED, LINEAR = range(3)
 class Pieces:
     """The edges of each run's pieces: its start, its candidate cuts and its end."""
 
-    blocks: NDArray[np.int64]
-    """Block k holds the edges from blocks[k] up to blocks[k + 1]."""
-    run_blocks: NDArray[np.int64]
+    patches: NDArray[np.int64]
+    """Patch k holds the edges from patches[k] up to patches[k + 1]."""
+    run_patches: NDArray[np.int64]
     cell: NDArray[np.int32]
     """The cell that ends at the edge."""
     sums: NDArray[np.float64]
@@ -35,24 +35,24 @@ def make_pieces(
     """`candidates` is overwritten."""
     is_edge = candidates
     is_edge[cells.offsets[:-1]] = is_edge[cells.offsets[1:] - 1] = True
-    blocks, cell = np.empty_like(cells.blocks), scratch(len(cells), np.int32)
-    _list_edges(cells.blocks, is_edge, blocks, cell)
-    sums = scratch((LINEAR + len(channels), int(blocks[-1])), np.float64)
+    patches, cell = np.empty_like(cells.patches), scratch(len(cells), np.int32)
+    _list_edges(cells.patches, is_edge, patches, cell)
+    sums = scratch((LINEAR + len(channels), int(patches[-1])), np.float64)
     _add_up(cells.offsets, is_edge, cells.weight, channels, sums)
-    return Pieces(blocks, cells.run_blocks, cell[: blocks[-1]], sums)
+    return Pieces(patches, cells.run_patches, cell[: patches[-1]], sums)
 
 
 @kernel
 def _list_edges(
-    cell_blocks: In[np.int64], is_edge: In[np.bool_], blocks: Out[np.int64], cell: Out[np.int32]
+    cell_patches: In[np.int64], is_edge: In[np.bool_], patches: Out[np.int64], cell: Out[np.int32]
 ) -> None:
     count = unsigned(0)
-    for block in range(len(blocks) - 1):
-        blocks[block] = count
-        for i in range(unsigned(cell_blocks[block]), unsigned(cell_blocks[block + 1])):
+    for patch in range(len(patches) - 1):
+        patches[patch] = count
+        for i in range(unsigned(cell_patches[patch]), unsigned(cell_patches[patch + 1])):
             cell[count] = i
             count += unsigned(is_edge[i])
-    blocks[len(blocks) - 1] = count
+    patches[len(patches) - 1] = count
 
 
 @kernel

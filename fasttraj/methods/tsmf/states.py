@@ -16,14 +16,14 @@ from fasttraj.runtime.logs import log64
 def share_states(pieces: Pieces, near: Surroundings, speed_tolerance: float) -> NDArray[np.int8]:
     """The state, 0 or 1, of the piece that starts at each edge.
 
-    Pieces are first split at the mean of the leading channel. Fitting the states near each block
+    Pieces are first split at the mean of the leading channel. Fitting the states near each patch
     then alternates with decoding.
     """
     states, costs = np.zeros(len(pieces), np.int8), scratch((2, len(pieces)), np.float64)
-    rows, blocks = len(pieces.sums), len(near.cost)
+    rows, patches = len(pieces.sums), len(near.cost)
     _share(
-        pieces.blocks, pieces.run_blocks, pieces.sums, near.lead, near.mean, near.precision,
-        near.least_variance, near.cost, speed_tolerance, scratch((blocks, 2 * rows), np.float64),
+        pieces.patches, pieces.run_patches, pieces.sums, near.lead, near.mean, near.precision,
+        near.least_variance, near.cost, speed_tolerance, scratch((patches, 2 * rows), np.float64),
         np.empty(2 * rows), np.empty(rows), costs, states,
     )  # fmt: skip
     return states
@@ -34,11 +34,11 @@ def _add_by_state(
     sums: In2d[np.float64],
     states: Out[np.int8],
     edges: range,
-    block: int,
+    patch: int,
     totals: Out2d[np.float64],
 ) -> None:
-    """A block's sums over the pieces in state 0, and after them those in state 1."""
-    rows, own = unsigned(len(sums)), totals[block]
+    """A patch's sums over the pieces in state 0, and after them those in state 1."""
+    rows, own = unsigned(len(sums)), totals[patch]
     for k in range(len(own)):
         own[k] = 0
     for i in edges:
@@ -51,7 +51,7 @@ def _add_by_state(
 def _excess_rates(
     pooled: Out[np.float64],
     precision: In2d[np.float64],
-    block: int,
+    patch: int,
     least_variance: float,
     speed_tolerance: float,
     rates: Out[np.float64],
@@ -76,19 +76,19 @@ def _excess_rates(
         rates[SPEED_SQUARED] += sign * half_precision
         for channel in range(SPEED + 1, len(precision)):
             mean = own[LINEAR + channel] / (own[WEIGHT] + 1e-30)
-            rates[WEIGHT] += sign * 0.5 * precision[channel, block] * mean * mean
-            rates[LINEAR + channel] -= sign * precision[channel, block] * mean
+            rates[WEIGHT] += sign * 0.5 * precision[channel, patch] * mean * mean
+            rates[LINEAR + channel] -= sign * precision[channel, patch] * mean
 
 
 @inline
-def _pieces_of(blocks: In[np.int64], block: int, last_edge: int) -> range:
-    return range(unsigned(blocks[block]), unsigned(min(blocks[block + 1], last_edge)))
+def _pieces_of(patches: In[np.int64], patch: int, last_edge: int) -> range:
+    return range(unsigned(patches[patch]), unsigned(min(patches[patch + 1], last_edge)))
 
 
 @kernel
 def _share(
-    blocks: In[np.int64],
-    run_blocks: In[np.int64],
+    patches: In[np.int64],
+    run_patches: In[np.int64],
     sums: In2d[np.float64],
     leads: In[np.int64],
     means: In2d[np.float64],
@@ -102,29 +102,29 @@ def _share(
     costs: Out2d[np.float64],
     states: Out[np.int8],
 ) -> None:
-    """`costs` are in cuts, not nats, so that a change of state costs 1 in every block."""
-    for run in range(len(run_blocks) - 1):
-        first, stop = run_blocks[run], run_blocks[run + 1]
-        last_edge = blocks[stop] - 1
-        if last_edge - blocks[first] < 2:
+    """`costs` are in cuts, not nats, so that a change of state costs 1 in every patch."""
+    for run in range(len(run_patches) - 1):
+        first, stop = run_patches[run], run_patches[run + 1]
+        last_edge = patches[stop] - 1
+        if last_edge - patches[first] < 2:
             continue
-        for block in range(first, stop):
-            lead, mean = sums[LINEAR + leads[block]], means[leads[block], block]
-            for i in _pieces_of(blocks, block, last_edge):
+        for patch in range(first, stop):
+            lead, mean = sums[LINEAR + leads[patch]], means[leads[patch], patch]
+            for i in _pieces_of(patches, patch, last_edge):
                 weight = sums[WEIGHT, i + ONE] - sums[WEIGHT, i]
                 states[i] = lead[i + ONE] - lead[i] > mean * weight
         for _ in range(ROUNDS):
-            for block in range(first, stop):
-                _add_by_state(sums, states, _pieces_of(blocks, block, last_edge), block, totals)
-            for block in range(first, stop):
-                pool(totals, block, first, stop, pooled)
+            for patch in range(first, stop):
+                _add_by_state(sums, states, _pieces_of(patches, patch, last_edge), patch, totals)
+            for patch in range(first, stop):
+                pool(totals, patch, first, stop, pooled)
                 _excess_rates(
-                    pooled, precision, block, least_variance[block], speed_tolerance, rates
+                    pooled, precision, patch, least_variance[patch], speed_tolerance, rates
                 )
-                per_nat = 1 / cut_costs[block]
-                for i in _pieces_of(blocks, block, last_edge):
+                per_nat = 1 / cut_costs[patch]
+                for i in _pieces_of(patches, patch, last_edge):
                     excess = 0.0
                     for row in range(unsigned(len(rates))):
                         excess += rates[row] * (sums[row, i + ONE] - sums[row, i])
                     costs[0, i], costs[1, i] = 0, excess * per_nat
-            decode(costs, 1.0, blocks[first], last_edge, 2, states)
+            decode(costs, 1.0, patches[first], last_edge, 2, states)

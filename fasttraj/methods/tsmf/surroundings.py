@@ -1,4 +1,4 @@
-"""What is typical near each block of cells. Nothing further away has a say in a cut."""
+"""What is typical near each patch of cells. Nothing further away has a say in a cut."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from fasttraj.methods.tsmf.constants import (
     LASTING_SHARE,
     LEAST_OBSERVATIONS,
     MOST_OBSERVATIONS,
-    NEARBY_BLOCKS,
+    NEARBY_PATCHES,
     OWN_TOLERANCE,
     STANDSTILL,
     TURN_TOLERANCE,
@@ -31,13 +31,13 @@ from fasttraj.runtime.jit import (
 )
 from fasttraj.signals.cells import Cells
 
-# The sums over a block: two for the cells, then three for each channel.
+# The sums over a patch: two for the cells, then three for each channel.
 _WEIGHT, _OBSERVATIONS, _CHANNELS = range(3)
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    """A value for each block, or a row of them for each channel."""
+    """A value for each patch, or a row of them for each channel."""
 
     cost: NDArray[np.float64]
     """Of a cut between the two states, in nats."""
@@ -58,14 +58,14 @@ def measure_surroundings(
     k: Constants,
     penalty: float,
 ) -> Surroundings:
-    count = len(cells.blocks) - 1
+    count = len(cells.patches) - 1
     sums = scratch((count, _CHANNELS + 3 * len(channels)), np.float64)
-    _add_up(cells.blocks, cells.run_blocks, cells.time, cells.weight, scale_ns, channels, sums)
+    _add_up(cells.patches, cells.run_patches, cells.time, cells.weight, scale_ns, channels, sums)
     cost, least_variance = scratch((2, count), np.float64)
     mean, precision = (scratch((len(channels), count), np.float64) for _ in range(2))
     lead = scratch(count, np.int64)
     _describe(
-        cells.run_blocks, sums, importance, penalty * k.cut_cost, k.cost_power, k.speed_tolerance,
+        cells.run_patches, sums, importance, penalty * k.cut_cost, k.cost_power, k.speed_tolerance,
         k.masking, np.empty(sums.shape[1]), cost, least_variance, mean, precision, lead,
     )  # fmt: skip
     return Surroundings(cost, least_variance, mean, precision, lead)
@@ -73,10 +73,10 @@ def measure_surroundings(
 
 @inline
 def pool(
-    sums: In2d[np.float64], block: int, first: int, stop: int, pooled: Out[np.float64]
+    sums: In2d[np.float64], patch: int, first: int, stop: int, pooled: Out[np.float64]
 ) -> None:
-    """Add up the rows of the blocks near `block`, in the run from `first` up to `stop`."""
-    low, high = max(block - NEARBY_BLOCKS, first), min(block + NEARBY_BLOCKS + 1, stop)
+    """Add up the rows of the patches near `patch`, in the run from `first` up to `stop`."""
+    low, high = max(patch - NEARBY_PATCHES, first), min(patch + NEARBY_PATCHES + 1, stop)
     for k in range(len(pooled)):
         pooled[k] = sums[unsigned(low), k]
     for near in range(unsigned(low + 1), unsigned(high)):
@@ -121,8 +121,8 @@ def _noise(value: In[np.float32], weight: In[np.float32]) -> float:
 
 @kernel
 def _add_up(
-    blocks: In[np.int64],
-    run_blocks: In[np.int64],
+    patches: In[np.int64],
+    run_patches: In[np.int64],
     time: In[np.int64],
     weight: In[np.float32],
     scale_ns: In[np.float64],
@@ -130,24 +130,24 @@ def _add_up(
     sums: Out2d[np.float64],
 ) -> None:
     for run in range(len(scale_ns)):
-        first_cell = blocks[run_blocks[run]] + 1
-        for block in range(run_blocks[run], run_blocks[run + 1]):
-            start, stop = max(blocks[block], first_cell), blocks[block + 1]
-            sums[block, _WEIGHT], sums[block, _OBSERVATIONS] = _evidence(
+        first_cell = patches[run_patches[run]] + 1
+        for patch in range(run_patches[run], run_patches[run + 1]):
+            start, stop = max(patches[patch], first_cell), patches[patch + 1]
+            sums[patch, _WEIGHT], sums[patch, _OBSERVATIONS] = _evidence(
                 time[start - 1 : stop], weight[start - 1 : stop], scale_ns[run]
             )
             earlier = max(start - 2, first_cell)
             for channel in range(len(channels)):
                 value, row = channels[channel], _CHANNELS + 3 * channel
-                sums[block, row], sums[block, row + 1] = _moments(
+                sums[patch, row], sums[patch, row + 1] = _moments(
                     value[start:stop], weight[start:stop]
                 )
-                sums[block, row + 2] = _noise(value[earlier:stop], weight[earlier:stop])
+                sums[patch, row + 2] = _noise(value[earlier:stop], weight[earlier:stop])
 
 
 @kernel
 def _describe(
-    run_blocks: In[np.int64],
+    run_patches: In[np.int64],
     sums: In2d[np.float64],
     importance: In[np.float64],
     cut_cost: float,
@@ -161,12 +161,12 @@ def _describe(
     precision: Out2d[np.float64],
     lead: Out[np.int64],
 ) -> None:
-    for run in range(len(run_blocks) - 1):
-        for block in range(run_blocks[run], run_blocks[run + 1]):
-            pool(sums, block, run_blocks[run], run_blocks[run + 1], pooled)
+    for run in range(len(run_patches) - 1):
+        for patch in range(run_patches[run], run_patches[run + 1]):
+            pool(sums, patch, run_patches[run], run_patches[run + 1], pooled)
             weight = pooled[_WEIGHT] + 1e-30
             observations = max(pooled[_OBSERVATIONS] / weight, LEAST_OBSERVATIONS)
-            cost[block] = cost_of_a_cut(observations, cut_cost, cost_power)
+            cost[patch] = cost_of_a_cut(observations, cut_cost, cost_power)
             # Cuts are cheap between sparse fixes, where noise in other channels would buy them.
             sparse_share = (observations / MOST_OBSERVATIONS) ** cost_power
 
@@ -176,19 +176,19 @@ def _describe(
                 mean, variance = gaussian(weight, pooled[row], pooled[row + 1])
                 square, noise, hidden = variance + mean * mean, pooled[row + 2] / weight, 0.0
                 if channel == SPEED:
-                    least_variance[block] = STANDSTILL**2 * square
+                    least_variance[patch] = STANDSTILL**2 * square
                     tolerated, unsteadiness = (speed_tolerance * mean) ** 2, variance / square
                 elif channel < OWN:
                     # Where the speed changes much, only a large change of turning matters.
                     tolerated, hidden = TURN_TOLERANCE**2, masking * unsteadiness
                 else:
                     tolerated = OWN_TOLERANCE**2 * variance + 1e-10 * square
-                means[channel, block] = mean
+                means[channel, patch] = mean
                 # A channel counts as far as its variance lasts from cell to cell. Noise does not.
                 lasting = min(max(1 - noise / variance, 0) / LASTING_SHARE, 1)
-                precision[channel, block] = (
+                precision[channel, patch] = (
                     importance[channel] * sparse_share * lasting / (noise + tolerated + hidden)
                 )
                 contrast = (variance + tolerated) / (noise + tolerated + 1e-30)
                 if channel == SPEED or (contrast > clearest and importance[channel] > 0):
-                    clearest, lead[block] = contrast, channel
+                    clearest, lead[patch] = contrast, channel

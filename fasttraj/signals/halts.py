@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.constants import SILENCE_S, SILENCE_STEPS
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, kernel
 from fasttraj.signals.cells import Cells
+
+# A silence shows a halt if it lasts this many usual steps, and counts for this long at most.
+SILENCE_STEPS, SILENCE_S = 4, 20
 
 
 def weigh_silent_halts(cells: Cells, unit_ns: NDArray[np.float64]) -> NDArray[np.bool_]:

@@ -1,0 +1,43 @@
+"""How much a track turns at each cell, and which way."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.runtime.jit import In, Out, kernel, scratch
+from fasttraj.signals.cells import Cells
+
+f32 = np.float32
+
+
+def measure_turning(cells: Cells, turn: NDArray[np.float32], side: NDArray[np.float32]) -> None:
+    """`turn` gets the sine of half the angle, and `side` half its sine; left is positive."""
+    bend, sine = scratch((2, len(cells) + 1), f32)
+    _turning(cells.weight, cells.east, cells.north, bend, sine, turn, side)
+
+
+@kernel
+def _turning(
+    weight: In[np.float32],
+    east: In[np.float32],
+    north: In[np.float32],
+    bend: Out[np.float32],
+    sine: Out[np.float32],
+    turn: Out[np.float32],
+    side: Out[np.float32],
+) -> None:
+    """A cell has the lesser of the bends at its ends, so that a lone corner is no behaviour.
+
+    A cell that goes nowhere bends by a right angle, as random steps do on average.
+    """
+    count, no_corner = len(weight), f32(2)
+    bend[0] = bend[count] = no_corner
+    sine[0] = sine[count] = 0
+    for i in range(count - 1):
+        within_run = (weight[i] > 0) & (weight[i + 1] > 0)
+        cosine = east[i] * east[i + 1] + north[i] * north[i + 1]
+        bend[i + 1] = max(f32(0.5) - f32(0.5) * cosine, f32(0)) if within_run else no_corner
+        sine[i + 1] = east[i] * north[i + 1] - north[i] * east[i + 1]
+    for i in range(count):
+        least = min(bend[i], bend[i + 1])
+        turn[i] = np.sqrt(least) if least < no_corner else f32(0)
+        side[i] = f32(0.25) * (sine[i] + sine[i + 1])
