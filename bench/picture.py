@@ -1,11 +1,27 @@
-"""The picture in the README, of generated data: python -m bench.picture"""
+"""The pictures in the manual, of generated data: python -m bench.picture"""
 
 from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
 
 import fasttraj as ft
 from fasttraj import plot, synthetic
 
+
+def commute() -> pa.Table:
+    """A walk, a bus ride with its halts, and another walk, at a fix a second."""
+    rng = np.random.default_rng(0)
+    spells = np.column_stack([rng.integers(40, 110, 12), rng.integers(20, 45, 12)]).ravel()[:-1]
+    ride = np.resize([9.0, 0.0], len(spells)).repeat(spells)
+    speed = np.convolve([*[1.4] * 500, *ride, *[1.4] * 400], np.hanning(14) / 6.5, "valid")
+    metres = (speed * rng.lognormal(0, 0.08, len(speed))).cumsum()
+    time = np.datetime64("2024-03-04T08:00", "s") + np.arange(len(speed))
+    return pa.table({"time": time, "x": 1000 + metres, "y": rng.normal(0, 0.1, len(speed))})
+
+
 if __name__ == "__main__":
-    path = Path("docs/images/segments.png")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    plot.segments(ft.segment(synthetic.tracks(1, 900, seed=0), details=True)).save(path)
+    folder = Path("docs/images")
+    segmented = ft.segment(synthetic.tracks(1, 900, seed=0), details=True)
+    plot.segments(segmented).save(folder / "segments.png")
+    plot.scales(commute()).save(folder / "scales.png")

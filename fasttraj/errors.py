@@ -111,11 +111,24 @@ class InputError(Message, ValueError):
 
 
 class UnusableRowsWarning(Message, UserWarning):
-    """Some rows could not be used, and got null results. The message says how many and why."""
+    """Some rows could not be used, and got null results. The message says how many and why.
+
+    Examples:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=ft.UnusableRowsWarning):
+        ...     found = ft.segment(synthetic.tracks(1))  # raises if any row is unusable
+    """
 
 
 class InputWarning(Message, UserWarning):
-    """Part of the input was passed over or is in doubt. The message says which part and why."""
+    """Part of the input was passed over or is in doubt. The message says which part and why.
+
+    Examples:
+        >>> import warnings
+        >>> ft.write(synthetic.tracks(1), "track.csv")
+        >>> with warnings.catch_warnings(action="error", category=ft.InputWarning):
+        ...     points = ft.read("track.csv")  # raises if anything is passed over
+    """
 
 
 def advice(template: str, **values: Any) -> list[Part]:

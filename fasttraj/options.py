@@ -170,5 +170,16 @@ class Options:
         return {f.name: getattr(self, f.name) for f in fields if "check" in f.metadata}
 
     def replace(self, **options: Any) -> Self:
-        """A copy with some options changed."""
+        """A copy with some options changed.
+
+        Args:
+            **options: The new values, by name.
+
+        Returns:
+            The copy, which keeps what the original has learnt.
+
+        Examples:
+            >>> ft.TSMF(scale="1h").replace(penalty=2).scale
+            3600.0
+        """
         return dataclasses.replace(self, **options)

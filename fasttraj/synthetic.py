@@ -19,7 +19,17 @@ _EPOCH_2024 = 1_704_067_200
 def tracks(count: int = 100, points: int = 1000, seed: int = 0) -> pa.Table:
     """GPS tracks of people who rest, walk and drive in turn, with noise and gaps.
 
-    Columns: `trajectory_id`, `time`, `lon`, `lat`, `label` and `true_segment`.
+    Args:
+        count: How many tracks.
+        points: In each, five seconds apart.
+        seed: The same seed gives the same tracks.
+
+    Returns:
+        A table with `trajectory_id`, `time`, `lon`, `lat`, `label` and `true_segment`.
+
+    Examples:
+        >>> len(synthetic.tracks(2, 500))
+        1000
     """
     rng = np.random.default_rng(seed)
     shape = (count, points)

@@ -24,7 +24,14 @@ _MOST_VECTOR_POINTS = 20_000
 
 
 class Picture(Figure):
-    """A matplotlib figure that shows itself in a notebook."""
+    """A matplotlib figure that shows itself in a notebook.
+
+    Examples:
+        >>> import fasttraj.plot
+        >>> picture = fasttraj.plot.segments(ft.segment(synthetic.tracks(1)))
+        >>> title = picture.suptitle("A morning")
+        >>> picture.save("morning.svg")
+    """
 
     def save(self, path: PathLike) -> None:
         """Write PNG, SVG or PDF, by the name's ending, whole or not at all."""

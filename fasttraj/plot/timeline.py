@@ -40,9 +40,19 @@ def segments(
 ) -> Picture:
     """A map above a speed timeline with the cuts, and the change score if there is one.
 
-    `segmented` is what `segment` returns; `details=True` adds the score. `trajectory` is the id to
-    draw. By default it is the one with most points, beside a map of them all. `colour` names a
-    column to colour by: `behaviour` if there is one, and otherwise the segment.
+    Args:
+        segmented: What `segment` returns; `details=True` adds the score.
+        trajectory: The id to draw. By default, the one with most points, beside a map of them all.
+        colour: A column to colour by; by default `behaviour` if there is one, or else the segment.
+        segment: The column of segment ids.
+        **columns: Which columns hold the id, the time and the position.
+
+    Returns:
+        The picture.
+
+    Examples:
+        >>> import fasttraj.plot
+        >>> fasttraj.plot.segments(ft.segment(synthetic.tracks(2))).save("segments.png")
     """
     shown = Segmented(segmented, columns, segment, colour, trajectory)
     tracks, everything = shown.tracks, shown.lines

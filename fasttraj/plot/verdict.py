@@ -26,10 +26,25 @@ def atypical(
     trajectory: object = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Picture:
-    """A fitted detector's verdict on one `trajectory` of `points`; by default the furthest out.
+    """A fitted detector's verdict on one trajectory.
 
     Shows up to 2,000 typical tracks, the trajectory and its Bezier curve, the nearest typical
     track, and the place where it strays most. Dots mark where tracks start.
+
+    Args:
+        detector: One that has been fitted.
+        points: A table of points.
+        trajectory: The id to draw. By default, the one that is furthest out.
+        **columns: Which columns hold the id, the time and the position.
+
+    Returns:
+        The picture.
+
+    Examples:
+        >>> import fasttraj.plot
+        >>> from fasttraj.atypical.car_park import car_park
+        >>> typical, unknown = car_park()
+        >>> fasttraj.plot.atypical(ft.AtypicalDetector().fit(typical), unknown).save("verdict.png")
     """
     if not isinstance(detector, AtypicalDetector):
         raise InputError(f"Expected a fitted AtypicalDetector, not a {type(detector).__name__}.")

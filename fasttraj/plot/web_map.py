@@ -32,6 +32,18 @@ def save_map(
 
     The page holds its own script and data. It asks OpenStreetMap for a background only once the
     reader ticks the box for it, since those requests tell where the tracks are.
+
+    Args:
+        segmented: What `segment` returns.
+        path: The HTML file.
+        trajectory: The id to draw. By default, all.
+        colour: A column to colour by; by default `behaviour` if there is one, or else the segment.
+        segment: The column of segment ids.
+        **columns: Which columns hold the id, the time and the position.
+
+    Examples:
+        >>> import fasttraj.plot
+        >>> fasttraj.plot.save_map(ft.segment(synthetic.tracks(2)), "map.html")
     """
     # Bokeh takes half a second to import, which the other pictures should not wait for.
     from bokeh import embed, layouts, models, plotting, resources

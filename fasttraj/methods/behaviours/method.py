@@ -47,6 +47,7 @@ class Behaviours(CellMethod):
         channels: Your own numeric columns, to weigh beside the motion.
         n: How many behaviours to learn without labels.
         seed: Of the sample and of the training.
+        model: What has been learnt, which `fit` fills in.
 
     Examples:
         >>> points = synthetic.tracks(10)
