@@ -17,9 +17,14 @@ from .methods.base import Method as Method
 from .methods.baselines.cbsmot import CBSMoT as CBSMoT
 from .methods.baselines.gap import Gap as Gap
 from .methods.baselines.grasp_uts import GraspUTS as GraspUTS
+from .methods.baselines.hmm import HMM as HMM
+from .methods.baselines.pelt import PELT as PELT
 from .methods.baselines.spd import SPD as SPD
+from .methods.baselines.speed_bands import SpeedBands as SpeedBands
 from .methods.baselines.sws import SWS as SWS
+from .methods.baselines.traclus import TRACLUS as TRACLUS
 from .methods.baselines.tsmf_paper import TSMFPaper as TSMFPaper
+from .methods.baselines.wkm import WKM as WKM
 from .methods.behaviours import Behaviours as Behaviours
 from .methods.tsmf import TSMF as TSMF
 from .pipeline import classify_files as classify_files

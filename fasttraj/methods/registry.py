@@ -5,9 +5,14 @@ from fasttraj.methods.base import Method
 from fasttraj.methods.baselines.cbsmot import CBSMoT
 from fasttraj.methods.baselines.gap import Gap
 from fasttraj.methods.baselines.grasp_uts import GraspUTS
+from fasttraj.methods.baselines.hmm import HMM
+from fasttraj.methods.baselines.pelt import PELT
 from fasttraj.methods.baselines.spd import SPD
+from fasttraj.methods.baselines.speed_bands import SpeedBands
 from fasttraj.methods.baselines.sws import SWS
+from fasttraj.methods.baselines.traclus import TRACLUS
 from fasttraj.methods.baselines.tsmf_paper import TSMFPaper
+from fasttraj.methods.baselines.wkm import WKM
 from fasttraj.methods.behaviours import Behaviours
 from fasttraj.methods.tsmf import TSMF
 
@@ -19,6 +24,11 @@ _REGISTERED: tuple[type[Method], ...] = (
     CBSMoT,
     SWS,
     GraspUTS,
+    HMM,
+    PELT,
+    SpeedBands,
+    WKM,
+    TRACLUS,
     Gap,
 )
 METHODS = {method.name: method for method in _REGISTERED}

@@ -1,7 +1,7 @@
 """Clustering-based stops and moves of trajectories (Palma et al. 2008)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,7 +10,13 @@ from fasttraj.methods.baselines.stops import mark_stop
 from fasttraj.methods.space import Choice, Linear, Log, Scales, Space, ladder
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.per_run import durations_ns, for_each_run, step_quantiles
-from fasttraj.options import Duration, either, number, option, positive_duration
+from fasttraj.options import (
+    Duration,
+    either,
+    number,
+    option,
+    positive_duration,
+)
 from fasttraj.runtime.jit import ONE, In, Out, kernel, scratch, unsigned
 
 _AUTO_STEPS = 10
@@ -62,6 +68,10 @@ class CBSMoT(Method):
             is_stop,
         )
         return Cuts(starts, {IS_STOP: is_stop})
+
+    def at_scale(self, scale: Duration) -> Self:
+        # A neighbourhood must last the whole scale, so it needs a long reach.
+        return self.replace(min_duration=positive_duration("scale", scale), area=0.97)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:

@@ -1,7 +1,7 @@
 """Greedy randomised adaptive search for unsupervised segmentation (Soares Júnior et al. 2015)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,7 +10,14 @@ from fasttraj.methods.baselines.landmarks import search_landmarks
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.per_run import durations_ns, step_quantiles
-from fasttraj.options import Duration, either, number, option, positive_duration, whole
+from fasttraj.options import (
+    Duration,
+    either,
+    number,
+    option,
+    positive_duration,
+    whole,
+)
 from fasttraj.runtime.jit import scratch
 
 _AUTO_STEPS = 10
@@ -73,6 +80,10 @@ class GraspUTS(Method):
             score,
         )
         return Cuts(starts, per_fix={CHANGE_SCORE: score} if details else {})
+
+    def at_scale(self, scale: Duration) -> Self:
+        # The shortest segment then limits the cuts, in place of the penalty.
+        return self.replace(min_duration=positive_duration("scale", scale) / 2, penalty=1)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:

@@ -1,7 +1,7 @@
 """Stay point detection (Zheng et al. 2011)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -11,7 +11,13 @@ from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.geodesy import step
 from fasttraj.motion.per_run import durations_ns, for_each_run, step_quantiles
-from fasttraj.options import Duration, either, number, option, positive_duration
+from fasttraj.options import (
+    Duration,
+    either,
+    number,
+    option,
+    positive_duration,
+)
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch, unsigned
 
 # "auto" on the Earth; and on a plane, whose unit is unknown, in the run's own steps.
@@ -77,6 +83,9 @@ class SPD(Method):
             is_stop,
         )
         return Cuts(starts, {IS_STOP: is_stop})
+
+    def at_scale(self, scale: Duration) -> Self:
+        return self.replace(min_duration=positive_duration("scale", scale) / 2)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:

@@ -1,7 +1,7 @@
 """Sliding window segmentation (Etemad et al. 2020), and OWS, its seven-point case."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -11,7 +11,16 @@ from fasttraj.methods.baselines.sws_errors import KERNELS, measure_errors
 from fasttraj.methods.space import Choice, Log, Scales, Space, ladder
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.per_run import durations_ns, for_each_run, step_quantiles
-from fasttraj.options import Duration, duration, either, number, one_of, option, whole
+from fasttraj.options import (
+    Duration,
+    duration,
+    either,
+    number,
+    one_of,
+    option,
+    positive_duration,
+    whole,
+)
 from fasttraj.runtime.jit import In, Out, kernel, scratch, unsigned
 from fasttraj.signals.selection import spaced_cuts
 
@@ -87,6 +96,10 @@ class SWS(Method):
         return (
             scored_cuts(fixes, starts, strength=errors, score=errors) if details else Cuts(starts)
         )
+
+    def at_scale(self, scale: Duration) -> Self:
+        # The spacing then limits the cuts, so more peaks may compete.
+        return self.replace(min_duration=positive_duration("scale", scale), percentile=90)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:

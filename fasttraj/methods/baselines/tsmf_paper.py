@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -12,7 +12,16 @@ from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.gaps import check_max_gap
 from fasttraj.motion.geodesy import step, wrap_longitude
 from fasttraj.motion.per_run import durations_ns
-from fasttraj.options import NS_PER_SECOND, Duration, duration, either, flag, number, option
+from fasttraj.options import (
+    NS_PER_SECOND,
+    Duration,
+    duration,
+    either,
+    flag,
+    number,
+    option,
+    positive_duration,
+)
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 from fasttraj.signals.selection import spaced_cuts
 
@@ -77,6 +86,10 @@ class TSMFPaper(Method):
         if self.merge:
             _merge(fixes.x, fixes.y, fixes.geographic, fixes.offsets, starts)
         return scored_cuts(fixes, starts, strength=1 - r, score=r) if details else Cuts(starts)
+
+    def at_scale(self, scale: Duration) -> Self:
+        # The spacing then limits the cuts, so every fix may compete.
+        return self.replace(min_duration=positive_duration("scale", scale), threshold=1)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
