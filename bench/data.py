@@ -10,12 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fasttraj import synthetic
+from fasttraj import synthetic, tuning
+from fasttraj.datasets.entries import BENCHMARK_SETS
 
-LABELLED = (
-    "fishing", "geolife_paper", "geolife_modes", "delivery", "creel", "trawlers", "terns", "gaze",
-    "bees",
-)  # fmt: skip
+LABELLED = BENCHMARK_SETS
 SINGLE_MODE = "geolife_single_mode"
 
 
@@ -35,11 +33,7 @@ def labelled(name: str) -> pa.Table:
 
 @functools.cache
 def true_scale_s(name: str) -> float:
-    """A set's median true segment, from its first fix to its last, plus its median step."""
-    points = labelled(name).select(["trajectory_id", "true_segment", "time"]).to_pandas()
-    times = points.groupby(["trajectory_id", "true_segment"]).time
-    steps = points.groupby("trajectory_id").time.diff().dt.total_seconds()
-    return (times.max() - times.min()).dt.total_seconds().median() + steps[steps > 0].median()
+    return tuning.true_scale_s(labelled(name), truth="true_segment")
 
 
 def real_points(count: int) -> pa.Table:

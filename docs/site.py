@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 REFERENCE = "docs/reference.md"
 BESIDE_THE_TOP_LEVEL = (
     "fasttraj.tuning.Tuner",
+    "fasttraj.tuning.true_scale_s",
     "fasttraj.io.scan",
     "fasttraj.plot",
     "fasttraj.spark",

@@ -7,6 +7,8 @@ from .api.summary import summarize as summarize
 from .atypical import AtypicalDetector as AtypicalDetector
 from .atypical import bezier_control_points as bezier_control_points
 from .atypical import bezier_samples as bezier_samples
+from .benchmarking import Benchmark as Benchmark
+from .benchmarking import benchmark as benchmark
 from .errors import InputError as InputError
 from .errors import InputWarning as InputWarning
 from .errors import UnusableRowsWarning as UnusableRowsWarning

@@ -77,6 +77,25 @@ def test_the_command(points, tmp_path, capsys):
     assert main([*common, "--segment", "missing"]) == 2
 
 
+def test_the_command_scores_several_sets_apart(points, tmp_path, capsys):
+    def compared(*arguments):
+        assert main(["compare", *arguments, "--label", "label", "--method", "gap", "--json"]) == 0
+        printed = capsys.readouterr()
+        rows = [row for row in json.loads(printed.out) if row["method"] == "no-cuts"]
+        return {row.get("set"): row["segments"] for row in rows}, printed.err
+
+    parts = {"a": points[:1000], "b": points[1000:], "one": points[:500], "two": points[500:1000]}
+    a, b, one, two = paths = [str(tmp_path / f"{name}.parquet") for name in parts]
+    for path, part in zip(paths, parts.values(), strict=True):
+        ft.write(part, path)
+    assert compared(a, b)[0] == {a: 2, b: 4}
+    assert compared(a, b, "--pool") == ({None: 6}, "")
+    for inputs in ([one, two], [str(tmp_path / "???.parquet")]):
+        segments, note = compared(*inputs)
+        assert segments == {None: 2}
+        assert "2 files are scored as one set" in note
+
+
 def test_baselines_tuned_on_fishing_reach_their_authors_figures(data):
     points = pq.read_table(data / "segmentation" / "fishing.parquet")
     published = {"cbsmot": 0.906, "grasp-uts": 0.885, "sws": 0.90}

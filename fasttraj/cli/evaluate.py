@@ -11,6 +11,7 @@ there are behaviours, it also prints their accuracy and what each label was take
 from argparse import ArgumentParser, Namespace
 
 from fasttraj.cli import console, flags
+from fasttraj.cli.tune import add_tolerance
 from fasttraj.errors import InputError
 
 
@@ -18,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_input(parser)
     flags.add_labels(parser)
     parser.add_argument("--segment", metavar="COLUMN", help="the segments (default: segment_id)")
+    add_tolerance(parser)
     flags.add_method(parser)
 
 
@@ -42,7 +44,7 @@ def run(args: Namespace) -> None:
         bare = Tracks(points.drop_columns(taken), columns, args.threads) if taken else tracks
         added = segment_columns(bare, method)
         found, behaviours = added[SEGMENT_ID], added.get(BEHAVIOUR)
-    scores = Truth(tracks, args.label, args.truth).scores(found, behaviours)
+    scores = Truth(tracks, args.label, args.truth, args.tolerance).scores(found, behaviours)
     tracks.report()
     text, figures = console.table([scores.figures()]), scores.figures()
     if isinstance(scores, NamedScores):

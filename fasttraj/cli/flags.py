@@ -27,6 +27,10 @@ def add_input(parser: ArgumentParser, metavar: str = "IN") -> None:
         metavar=metavar,
         help="files, folders or globs, local or s3:// or gs://",
     )
+    add_columns(parser)
+
+
+def add_columns(parser: ArgumentParser) -> None:
     group = parser.add_argument_group(
         "columns", "Usual names are recognised. Without a header, give numbers, from 1."
     )

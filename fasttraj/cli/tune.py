@@ -25,13 +25,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 def add_search(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("search")
     group.add_argument("--score", help="segment_f1 (default), harmonic_mean, covering ...")
+    add_tolerance(group)
     group.add_argument("--budget", type=int, help="trials in a search (default: 100)")
     group.add_argument("--folds", type=int, help="of cross-validation (default: 5)")
     group.add_argument("--seed", type=int, help="of the folds and the search (default: 0)")
 
 
+def add_tolerance(parser: Any) -> None:
+    help = "score boundary_f1, with boundaries this near a true one; or 'auto'"
+    parser.add_argument("--tolerance", metavar="TIME", type=flags.value, help=help)
+
+
 def search_keywords(args: Namespace) -> dict[str, Any]:
-    names = ("label", "truth", "threads", "score", "budget", "folds", "seed")
+    names = ("label", "truth", "threads", "score", "tolerance", "budget", "folds", "seed")
     given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     return given | flags.column_keywords(args)
 

@@ -56,7 +56,7 @@ def _identity(file: Any) -> object:
 
 def refuse_replacing_inputs(outputs: PathLike | Iterable[PathLike], inputs: Inputs) -> None:
     """Refuse, before any work, a file that cannot be written or that would replace another."""
-    sources, targets = set(map(_identity, input_files(inputs))), set()
+    sources, targets = set(map(_identity, input_files(inputs) if inputs else ())), set()
     for output in [outputs] if isinstance(outputs, str | os.PathLike) else outputs:
         target, name = _identity(output), FilePath(public_name(output))
         if target in sources:

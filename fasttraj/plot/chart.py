@@ -1,13 +1,15 @@
-"""The table of `compare` as a bar chart."""
+"""The results of `compare` and `benchmark` as charts."""
 
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullFormatter, PercentFormatter
 
+from fasttraj.benchmarking.results import SETTINGS, Benchmark
 from fasttraj.errors import InputError
 from fasttraj.plot.drawing import AS_WRITTEN, Picture, label, new_picture, tidy
-from fasttraj.plot.lines import PALETTE, texts
+from fasttraj.plot.lines import PALETTE, Floats, texts
 from fasttraj.tables.arrays import floats, require_numbers
 from fasttraj.tables.frames import as_frame
 
@@ -19,10 +21,22 @@ _PANELS = {
     _SPEED: "Points a second",
 }
 _MOST_METHODS = 100
+_SLANTED: dict[str, Any] = {"rotation": 25, "ha": "right", "rotation_mode": "anchor"}
 
 
 def comparison(table: Any) -> Picture:
-    """Each method's scores and speed, from the table that `compare` returns."""
+    """Each method's scores and speed, as bars.
+
+    Args:
+        table: What `fasttraj.compare` returned.
+
+    Returns:
+        A panel for each of three scores, and one for speed.
+
+    Examples:
+        >>> from fasttraj import plot
+        >>> plot.comparison(ft.compare(synthetic.tracks(3), "tsmf", label="label")).save("bars.png")
+    """
     frame = as_frame(table)
     names = texts(frame.column("method"), np.arange(len(frame)))
     if not 0 < len(names) <= _MOST_METHODS:
@@ -47,3 +61,45 @@ def comparison(table: Any) -> Picture:
     panels[0].set_yticks(rows, list(map(label, names)), **AS_WRITTEN)
     panels[0].invert_yaxis()
     return picture
+
+
+def benchmark(results: Benchmark) -> Picture:
+    """Each method's score on each set, and its mean with the interval.
+
+    Args:
+        results: What `fasttraj.benchmark` returned.
+
+    Returns:
+        A row of two panels for each setting, with the best mean at the top.
+
+    Examples:
+        >>> from fasttraj import plot
+        >>> plot.benchmark(ft.benchmark("tsmf", {"mine": synthetic.tracks(4)})).save("results.png")
+    """
+    sets = list(results.scales_s)
+    tables = [results.table(each).sort_by([("mean", "descending")]) for each in results.settings]
+    heights, width = [1.4 + 0.27 * len(table) for table in tables], 1 + 0.6 * len(sets)
+    picture = new_picture(width + 5.5, sum(heights))
+    shares: dict[str, Any] = {"height_ratios": heights, "width_ratios": [width, 4]}
+    panels = picture.subplots(len(tables), 2, sharey="row", squeeze=False, **shares)
+    for setting, table, (grid, means) in zip(results.settings, tables, panels, strict=True):
+        rows = np.arange(len(table))
+        _draw_scores(grid, 100 * np.column_stack([floats(table[name]) for name in sets]))
+        grid.set_xticks(range(len(sets)), list(map(label, sets)), **_SLANTED, **AS_WRITTEN)
+        grid.set_yticks(rows, list(map(label, table["method"].to_pylist())), **AS_WRITTEN)
+        grid.set_title(f"{SETTINGS[setting]}: {results.score} (%)", loc="left", fontsize="medium")
+        mean, low, high = (100 * floats(table[name]) for name in ("mean", "low", "high"))
+        means.hlines(rows, low, high, PALETTE[0])
+        means.plot(mean, rows, "o", color=PALETTE[0], markersize=4)
+        means.set_xlim(0, 100)
+        means.set_title("Mean, with its 95% interval", loc="left", fontsize="medium")
+        tidy(means)
+    return picture
+
+
+def _draw_scores(axes: Axes, percents: Floats) -> None:
+    axes.imshow(percents, cmap="Blues", vmin=0, vmax=100, aspect="auto")
+    for (row, column), score in np.ndenumerate(percents):
+        if not np.isnan(score):
+            colour = "white" if score > 60 else "black"
+            axes.text(column, row, f"{score:.0f}", ha="center", va="center_baseline", color=colour)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,21 @@ from fasttraj.methods.baselines.gap import Gap
 from fasttraj.methods.registry import METHODS, as_method
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
-from fasttraj.options import Duration, flag, names, option, whole
+from fasttraj.options import (
+    Duration,
+    either,
+    flag,
+    names,
+    nanoseconds,
+    option,
+    positive_duration,
+    whole,
+)
 from fasttraj.runtime.progress import Progress
 from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
-from fasttraj.tuning.scores import Scores
+from fasttraj.tuning.scores import Scores, Tolerance
 from fasttraj.tuning.tuner import BUDGET, FOLDS, SCORES, Tuner
 
 
@@ -33,9 +42,17 @@ class _Regular(Method):
     name = "regular"
 
     points: int = option(100, whole(1, 2**31), "Fixes in a segment.")
+    every: Duration | None = option(
+        None, either(positive_duration, None), "The time between cuts, in place of points."
+    )
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
-        return Cuts(fixes.places() % self.points == 0)
+        if self.every is None:
+            return Cuts(fixes.places() % self.points == 0)
+        return Cuts(np.diff(fixes.time // nanoseconds(self.every), prepend=0) != 0)
+
+    def at_scale(self, scale: Duration) -> Self:
+        return self.replace(every=scale)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
@@ -52,6 +69,7 @@ def compare(
     max_gap: Duration | Literal["auto"] | None = "auto",
     tuned: bool = False,
     score: str = SCORES[0],
+    tolerance: Tolerance = None,
     budget: int = BUDGET,
     folds: int = FOLDS,
     seed: int = 0,
@@ -73,6 +91,7 @@ def compare(
         tuned: Whether to search each method as `tune` does, with a budget of its own. The scores
             are then cross-validated, and `options` holds the choice that all the tracks make.
         score: As for `tune`.
+        tolerance: As for `evaluate`. With one, the rows have `boundary_f1` too.
         budget: As for `tune`.
         folds: As for `tune`.
         seed: As for `tune`.
@@ -90,6 +109,7 @@ def compare(
     tuned = flag("tuned", tuned)
     entrants = _entrants(methods, max_gap, tuned)
     settings: dict[str, Any] = {"score": score, "budget": budget, "folds": folds, "seed": seed}
+    settings["tolerance"] = tolerance
     tuner = Tuner(points, label=label, truth=truth, threads=threads, **settings, **columns)
     tracks = tuner.folds.tracks
 
@@ -143,14 +163,23 @@ def _entrants(methods: Any, max_gap: Any, tuned: bool) -> list[tuple[str, Method
             for name, m in named
             if (name, type(m)) != ("gap", Gap)
         ),
+        *blind_rules(max_gap),
+    ]
+    refuse_equal_names([name for name, _ in entrants])
+    return entrants
+
+
+def blind_rules(max_gap: Any) -> list[tuple[str, Method]]:
+    return [
         ("no-cuts", Gap(max_gap=None)),
         ("regular", _Regular(max_gap=None)),
         ("gap", Gap(max_gap=max_gap)),
     ]
-    taken = [name for name, _ in entrants]
-    for name in taken:
-        if taken.count(name) > 1:
+
+
+def refuse_equal_names(rows: list[str]) -> None:
+    for name in rows:
+        if rows.count(name) > 1:
             raise InputError(
                 f"Two rows would be called {name!r}. Give the methods as a dict, with a name each."
             )
-    return entrants

@@ -19,27 +19,33 @@ from fasttraj.tracks.batch import Batch
 from fasttraj.tracks.codes import stretches
 from fasttraj.tracks.marks import marker_columns
 from fasttraj.tracks.tracks import Tracks
-from fasttraj.tuning.scores import POINTS, Scores, Truth
+from fasttraj.tuning.scores import POINTS, Scores, Tolerance, Truth
 
 
 class Folds:
     """Each trajectory with a label is in one fold, which the order of the rows does not affect."""
 
     def __init__(
-        self, tracks: Tracks, label: str | None, truth: str | None, count: int, seed: int
+        self,
+        tracks: Tracks,
+        label: str | None,
+        truth: str | None,
+        count: int,
+        seed: int,
+        tolerance: Tolerance = None,
     ) -> None:
         self.tracks, self._label, self._truth = tracks, label, truth
-        self.truth = Truth(tracks, label, truth)
+        self.truth = Truth(tracks, label, truth, tolerance)
         sums = self.truth.sums(segment_ids(tracks, Gap()))
         tracks.report()
         Scores.from_sums(sums)  # refuses a table with nothing to score
 
         by_id = tracks.by_id()
-        self._labelled = np.compress(sums[by_id, POINTS] > 0, by_id)
-        self.count = min(count, len(self._labelled))
-        self._fold = np.full(len(tracks), -1)
-        shuffled = np.random.default_rng(seed).permutation(self._labelled)
-        self._fold[shuffled] = np.arange(len(shuffled)) % self.count
+        self.labelled = np.compress(sums[by_id, POINTS] > 0, by_id)
+        self.count = min(count, len(self.labelled))
+        self.fold = np.full(len(tracks), -1)
+        shuffled = np.random.default_rng(seed).permutation(self.labelled)
+        self.fold[shuffled] = np.arange(len(shuffled)) % self.count
 
         parts = zip(*tracks.map(self._measure, order_ties=True), strict=True)
         rows, row_track, self._steps, self._segments = map(np.hstack, parts)
@@ -50,7 +56,7 @@ class Folds:
         """A row of `Truth.sums` totals for each fold."""
         sums = self.truth.sums(segment_ids(self.tracks, method))
         totals = np.zeros((self.count, sums.shape[1]))
-        np.add.at(totals, self._fold[self._labelled], sums[self._labelled])
+        np.add.at(totals, self.fold[self.labelled], sums[self.labelled])
         return totals
 
     def trained(self, method: Method, folds: Collection[int]) -> Method:
@@ -87,7 +93,7 @@ class Folds:
         )
 
     def _in(self, folds: Iterable[int], tracks: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.isin(self._fold, list(folds))[tracks.astype(np.intp, copy=False)]
+        return np.isin(self.fold, list(folds))[tracks.astype(np.intp, copy=False)]
 
     def _measure(self, batch: Batch) -> tuple[NDArray[Any], ...]:
         """Each point's row and track; each track's median step; each true segment's size."""

@@ -1,7 +1,8 @@
 """Scoring segments against the truth."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Unpack
+from functools import cached_property
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +11,24 @@ from numpy.typing import NDArray
 from fasttraj.api.segmentation import SEGMENT_ID, require_segments
 from fasttraj.errors import InputError, advice
 from fasttraj.methods.base import BEHAVIOUR
+from fasttraj.options import NS_PER_SECOND, Duration, duration, either, nanoseconds
 from fasttraj.runtime.jit import ONE, In, Out2d, kernel, scratch, unsigned
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tables.encoding import encode
 from fasttraj.tracks.batch import Batch
 from fasttraj.tracks.codes import Codes
 from fasttraj.tracks.tracks import Tracks
+from fasttraj.tuning.boundaries import matched_boundaries
 from fasttraj.tuning.confusion import accuracy, confusion_table
 
 # What `Truth.sums` adds up for each trajectory. Every score is a ratio of their totals.
-PURITY, COVERAGE, COVERING, MATCHES, FOUND, TRUE, POINTS = range(7)
+PURITY, COVERAGE, COVERING, MATCHES, FOUND, TRUE, POINTS, BOUNDARIES, BOUNDARY_MATCHES = range(9)
 # The rows of a table of pieces. Times are counted: each distinct one that is scored adds 1.
-_TRACK, _FOUND, _LABEL, _TRUE, _SIZE, _FIRST_TIME, _LAST_TIME = range(7)
+_TRACK, _FOUND, _LABEL, _TRUE, _SIZE, _FIRST_TIME, _LAST_TIME, _FIRST_POINT = range(8)
+
+_AUTO_TOLERANCE_SHARE = 0.1
+
+Tolerance = Duration | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,8 @@ class Scores:
         covering: Each true segment's best intersection over union, weighted by its points.
         segments: How many were found.
         true_segments: How many there are.
+        boundary_f1: A found and a true boundary match, one to one, if they are within the
+            `tolerance`. None without one.
         accuracy: The share of the points whose `behaviour` is their label. Behaviours that are
             only numbered each stand for their commonest label. None without that column.
         confusion: A pyarrow table of the `points` that have each `label` and `behaviour`, or None.
@@ -54,29 +63,31 @@ class Scores:
     segments: int
     true_segments: int
 
-    accuracy = None  # fields of `NamedScores` alone
+    # Fields of the subclasses alone.
+    boundary_f1 = None
+    accuracy = None
     confusion = None
 
     def figures(self) -> dict[str, float]:
         """The numbers, by name."""
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "confusion"}
 
-    @classmethod
-    def from_sums(cls, sums: NDArray[np.float64]) -> "Scores":
+    @staticmethod
+    def from_sums(sums: NDArray[np.float64]) -> "Scores":
         """From some rows of `Truth.sums`."""
-        total = sums.sum(axis=0).tolist()
+        total = sums.sum(axis=0)
         if not total[POINTS]:
             raise InputError("There is nothing to score: no usable row has a segment and a label.")
-        purity, coverage = total[PURITY] / total[FOUND], total[COVERAGE] / total[TRUE]
-        return cls(
-            purity,
-            coverage,
-            2 * purity * coverage / (purity + coverage),
-            2 * total[MATCHES] / (total[FOUND] + total[TRUE]),
-            total[COVERING] / total[POINTS],
-            int(total[FOUND]),
-            int(total[TRUE]),
-        )
+        known = {name: float(value) for name, value in ratios(total).items() if not np.isnan(value)}
+        kind = BoundaryScores if "boundary_f1" in known else Scores
+        return kind(**known, segments=int(total[FOUND]), true_segments=int(total[TRUE]))
+
+
+@dataclass(frozen=True)
+class BoundaryScores(Scores):
+    """Given a tolerance."""
+
+    boundary_f1: float  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -87,12 +98,34 @@ class NamedScores(Scores):
     confusion: pa.Table = field(default=None, repr=False, hash=False)
 
 
+@dataclass(frozen=True)
+class NamedBoundaryScores(NamedScores, BoundaryScores):
+    """Of segments that have behaviours, given a tolerance."""
+
+
+def ratios(totals: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+    """The scores of a total of `Truth.sums`, or of each of several rows of totals."""
+    total = totals.T
+    purity, coverage = total[PURITY] / total[FOUND], total[COVERAGE] / total[TRUE]
+    both_have_none = total[BOUNDARIES] == 0  # which is full agreement
+    matched = 2 * total[BOUNDARY_MATCHES] + both_have_none
+    return {
+        "purity": purity,
+        "coverage": coverage,
+        "harmonic_mean": 2 * purity * coverage / (purity + coverage),
+        "segment_f1": 2 * total[MATCHES] / (total[FOUND] + total[TRUE]),
+        "covering": total[COVERING] / total[POINTS],
+        "boundary_f1": matched / (total[BOUNDARIES] + both_have_none),
+    }
+
+
 def evaluate(
     points: Any,
     *,
     label: str | None = None,
     truth: str | None = None,
     segment: str = SEGMENT_ID,
+    tolerance: Tolerance = None,
     threads: int | None = None,
     **columns: Unpack[ColumnKeywords],
 ) -> Scores:
@@ -105,6 +138,8 @@ def evaluate(
         label: The column of true behaviours. A true segment is a streak of one label in time.
         truth: A column of true segment ids, to use in place of those streaks.
         segment: The column of segment ids.
+        tolerance: How far in time a boundary may be from a true one, for `boundary_f1`. "auto" is
+            a tenth of the table's true scale, plus its median step.
         threads: By default, as many as Arrow uses.
         **columns: The usual column keywords.
 
@@ -120,9 +155,38 @@ def evaluate(
     """
     tracks = Tracks(points, columns, threads)
     found = require_segments(tracks, segment)
-    scores = Truth(tracks, label, truth).scores(found, behaviour_column(tracks, label, truth))
+    behaviours = behaviour_column(tracks, label, truth)
+    scores = Truth(tracks, label, truth, tolerance).scores(found, behaviours)
     tracks.row_counts.check(tracks.columns)
     return scores
+
+
+def true_scale_s(
+    points: Any,
+    *,
+    label: str | None = None,
+    truth: str | None = None,
+    threads: int | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> float:
+    """The scale that labels show: the median true segment, first fix to last, plus the median step.
+
+    Args:
+        points: Any table of labelled tracks.
+        label: As for `evaluate`.
+        truth: As for `evaluate`.
+        threads: By default, as many as Arrow uses.
+        **columns: The usual column keywords.
+
+    Returns:
+        Seconds, to give a method as its `scale`.
+
+    Examples:
+        >>> from fasttraj.tuning import true_scale_s
+        >>> points = synthetic.tracks(3)
+        >>> method = ft.TSMF(scale=true_scale_s(points, label="label"))
+    """
+    return Truth(Tracks(points, columns, threads), label, truth).scale_s
 
 
 def behaviour_column(tracks: Tracks, label: str | None, truth: str | None) -> Any:
@@ -134,7 +198,9 @@ def behaviour_column(tracks: Tracks, label: str | None, truth: str | None) -> An
 class Truth:
     """The labels and true segments of some tracks, encoded once to score many segmentations."""
 
-    def __init__(self, tracks: Tracks, label: str | None, truth: str | None) -> None:
+    def __init__(
+        self, tracks: Tracks, label: str | None, truth: str | None, tolerance: Tolerance = None
+    ) -> None:
         name = label or truth
         if name is None:
             raise InputError(
@@ -146,17 +212,47 @@ class Truth:
         """By row, of the true segment ids if there are any, and otherwise of the labels."""
         if label and truth:
             self.codes = Codes(tracks.frame.column(truth), truth, tracks.threads)
+        tolerance = either(duration, "auto", None)("tolerance", tolerance)
+        if tolerance == "auto":
+            tolerance = _AUTO_TOLERANCE_SHARE * self.scale_s + self._medians_s[1]
+        self._tolerance_ns = None if tolerance is None else nanoseconds(tolerance)
+
+    @property
+    def scale_s(self) -> float:
+        return sum(self._medians_s)
+
+    @cached_property
+    def _medians_s(self) -> tuple[float, float]:
+        """Of the true segments' durations, and of the steps that take any time."""
+
+        def measure(batch: Batch) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+            pieces = self._true_pieces(batch, np.zeros(len(batch), np.int32))
+            _, start, end = _spans(batch, pieces, _TRUE)
+            steps = np.delete(np.diff(batch.time), batch.offsets[1:-1] - 1)
+            tick_s = batch.ns_per_tick / NS_PER_SECOND
+            return (end - start) * tick_s, steps[steps > 0] * tick_s
+
+        measured = map(np.hstack, zip(*self._tracks.map(measure), strict=True))
+        segment_s, step_s = (float(np.median(each)) if len(each) else 0.0 for each in measured)
+        return segment_s, step_s
 
     def sums(self, found: Any) -> NDArray[np.float64]:
         """A row of sums for each of `tracks.ids`, given an Arrow column of found segment ids."""
         codes = Codes(found, "segment", self._tracks.threads)
-        sums = np.zeros((len(self._tracks), POINTS + 1))
+        sums = np.zeros((len(self._tracks), BOUNDARY_MATCHES + 1))
+        if self._tolerance_ns is None:
+            sums[:, BOUNDARY_MATCHES] = np.nan
 
         def score_batch(batch: Batch) -> None:
-            pieces = self._pieces(batch, codes[batch.rows])
-            if not self._has_ids:
-                pieces[_TRUE] = _label_streaks(pieces)
-            sums[batch.tracks] = _sum_pieces(pieces, len(batch.tracks))
+            pieces = self._true_pieces(batch, codes[batch.rows])
+            sums[batch.tracks, :BOUNDARIES] = _sum_pieces(pieces, len(batch.tracks))
+            if self._tolerance_ns is not None:
+                spans = (_spans(batch, pieces, row) for row in (_FOUND, _TRUE))
+                ours, true = ((track, start) for track, start, _ in spans)
+                reach = self._tolerance_ns // batch.ns_per_tick
+                sums[batch.tracks, BOUNDARIES:] = matched_boundaries(
+                    ours, true, reach, len(batch.tracks)
+                )
 
         self._tracks.map(score_batch)
         return sums
@@ -178,10 +274,18 @@ class Truth:
         first, pair = _pairs(label, named)
         pairs, points = np.stack([label[first], named[first] - 1]), np.bincount(pair, size)
         table = confusion_table(self._distinct, distinct, pairs, points.astype(np.int64))
-        return NamedScores(**vars(scores), accuracy=accuracy(table), confusion=table)
+        kind = NamedBoundaryScores if isinstance(scores, BoundaryScores) else NamedScores
+        return kind(**vars(scores), accuracy=accuracy(table), confusion=table)
+
+    def _true_pieces(self, batch: Batch, found: NDArray[np.int32]) -> NDArray[np.int32]:
+        """With the true segments numbered, even if there are only labels."""
+        pieces = self._pieces(batch, found)
+        if not self._has_ids:
+            pieces[_TRUE] = _label_streaks(pieces)
+        return pieces
 
     def _pieces(self, batch: Batch, found: NDArray[np.int32]) -> NDArray[np.int32]:
-        pieces = scratch((_LAST_TIME + 1, len(batch)), np.int32)
+        pieces = scratch((_FIRST_POINT + 1, len(batch)), np.int32)
         labels, true = self._labels[batch.rows], self.codes[batch.rows]
         return pieces[:, : _find_pieces(found, labels, true, batch.time, batch.offsets, pieces)]
 
@@ -210,6 +314,7 @@ def _find_pieces(
                 pieces[_TRACK, count], pieces[_SIZE, count] = track, end - start
                 pieces[_FOUND, count], pieces[_LABEL, count], pieces[_TRUE, count] = a, b, c
                 pieces[_FIRST_TIME, count], pieces[_LAST_TIME, count] = times, times + later_times
+                pieces[_FIRST_POINT, count] = start
                 count, times, latest = count + 1, times + later_times, time[end - ONE]
             start = end
     return count
@@ -235,6 +340,16 @@ def _pairs(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[
         a.astype(np.int64) << 32 | b, return_index=True, return_inverse=True
     )
     return first, number
+
+
+def _spans(batch: Batch, pieces: NDArray[np.int32], row: int) -> tuple[NDArray[np.int64], ...]:
+    """The track, first time and last time of each segment that `row` numbers, by first time."""
+    first, segment = _pairs(pieces[_TRACK], pieces[row])
+    last_point = np.zeros(len(first), np.int32)
+    np.maximum.at(last_point, segment, pieces[_FIRST_POINT] + pieces[_SIZE] - 1)
+    order = first.argsort()
+    track, first_point = pieces[[_TRACK, _FIRST_POINT]][:, first[order]]
+    return track.astype(np.int64), batch.time[first_point], batch.time[last_point[order]]
 
 
 def _largest(group: NDArray[np.intp], values: NDArray[Any], groups: int) -> NDArray[Any]:

@@ -19,9 +19,9 @@ from fasttraj.runtime.progress import Progress
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
 from fasttraj.tuning.folds import Folds
-from fasttraj.tuning.scores import Scores
+from fasttraj.tuning.scores import Scores, Tolerance
 
-SCORES = ("segment_f1", "harmonic_mean", "covering", "purity", "coverage")
+SCORES = ("segment_f1", "harmonic_mean", "covering", "purity", "coverage", "boundary_f1")
 BUDGET = 100
 FOLDS = 5
 
@@ -58,6 +58,7 @@ def tune(
     label: str | None = None,
     truth: str | None = None,
     score: str = SCORES[0],
+    tolerance: Tolerance = None,
     budget: int = BUDGET,
     folds: int = FOLDS,
     seed: int = 0,
@@ -78,6 +79,7 @@ def tune(
         label: The column of true behaviours.
         truth: A column of true segment ids, to use in place of the streaks of one label.
         score: The field of `Scores` to make highest.
+        tolerance: As for `evaluate`. To make `boundary_f1` highest, it is "auto" by default.
         budget: The most trials.
         folds: How many groups of whole trajectories to cross-validate with.
         seed: Of the folds and the search.
@@ -96,6 +98,7 @@ def tune(
         'cbsmot'
     """
     settings: dict[str, Any] = {"score": score, "budget": budget, "folds": folds, "seed": seed}
+    settings["tolerance"] = tolerance
     tuner = Tuner(
         points, label=label, truth=truth, threads=threads, progress=progress, **settings, **columns
     )
@@ -103,7 +106,20 @@ def tune(
 
 
 class Tuner:
-    """Searches on one labelled table, which share their trials. The keywords are those of `tune`.
+    """Searches on one labelled table, which share their trials.
+
+    Args:
+        points: Any table of labelled tracks.
+        label: As for `tune`, like all the keywords.
+        truth: A column of true segment ids.
+        score: The field of `Scores` to make highest.
+        tolerance: Of `boundary_f1`.
+        budget: The most trials in a search.
+        folds: How many groups of whole trajectories to cross-validate with.
+        seed: Of the folds and the search.
+        threads: By default, as many as Arrow uses.
+        progress: Is told the number of segmentations so far.
+        **columns: The usual column keywords.
 
     Examples:
         >>> from fasttraj.tuning import Tuner
@@ -119,6 +135,7 @@ class Tuner:
         label: str | None = None,
         truth: str | None = None,
         score: str = SCORES[0],
+        tolerance: Tolerance = None,
         budget: int = BUDGET,
         folds: int = FOLDS,
         seed: int = 0,
@@ -130,7 +147,10 @@ class Tuner:
         self.budget = whole(1, 10_000)("budget", budget)
         self.seed = whole(0, 2**63 - 1)("seed", seed)
         folds = whole(2, 100)("folds", folds)
-        self.folds = Folds(Tracks(points, columns, threads), label, truth, folds, self.seed)
+        if score == "boundary_f1" and tolerance is None:
+            tolerance = "auto"
+        tracks = Tracks(points, columns, threads)
+        self.folds = Folds(tracks, label, truth, folds, self.seed, tolerance)
         self._everything = frozenset(range(self.folds.count))
         self._progress = progress
         self._known: dict[tuple[Any, ...], NDArray[np.float64]] = {}
@@ -138,7 +158,21 @@ class Tuner:
         self._methods: list[Method] = []  # kept alive, so that their ids stay distinct
 
     def best(self, method: Methods = None, fixed: str | Sequence[str] = ()) -> Method:
-        """The choice that all the labelled tracks make. The arguments are those of `tune`."""
+        """The choice that all the labelled tracks make.
+
+        Args:
+            method: As for `tune`.
+            fixed: As for `tune`.
+
+        Returns:
+            The best method, trained if it learns.
+
+        Examples:
+            >>> from fasttraj.tuning import Tuner
+            >>> tuner = Tuner(synthetic.tracks(6), label="label", budget=10)
+            >>> tuner.best("spd").name
+            'spd'
+        """
         chosen = self._choose(self._listed(method), fixed, self._everything)
         return self._ready(chosen, self._everything)
 
@@ -146,21 +180,70 @@ class Tuner:
         """Scores with each fold segmented by the choice that the other folds make without it.
 
         Where they have too little to learn from, the fold is cut at its gaps alone.
+
+        Args:
+            method: As for `tune`.
+            fixed: As for `tune`.
+
+        Returns:
+            The scores to expect on new tracks.
+
+        Examples:
+            >>> from fasttraj.tuning import Tuner
+            >>> tuner = Tuner(synthetic.tracks(6), label="label", budget=10)
+            >>> tuner.cross_validated("spd").segment_f1 > 0.3
+            True
         """
+        chosen = self._held_out(method, fixed)
+        return Scores.from_sums(np.array([self._sums(*each)[k] for k, each in enumerate(chosen)]))
+
+    def choices(self, method: Methods = None, fixed: str | Sequence[str] = ()) -> list[Method]:
+        """For each fold, the method that `cross_validated` segments it with.
+
+        Args:
+            method: As for `tune`.
+            fixed: As for `tune`.
+
+        Returns:
+            The methods, in the order of the folds.
+
+        Examples:
+            >>> from fasttraj.tuning import Tuner
+            >>> tuner = Tuner(synthetic.tracks(6), label="label", budget=10)
+            >>> len(tuner.choices("spd"))
+            5
+        """
+        return [self._ready_or_gaps(*each) for each in self._held_out(method, fixed)]
+
+    def scores(self, method: str | Method) -> Scores:
+        """Of a method as it stands, on all the tracks.
+
+        Args:
+            method: A name or a method.
+
+        Returns:
+            What `evaluate` would.
+
+        Examples:
+            >>> from fasttraj.tuning import Tuner
+            >>> tuner = Tuner(synthetic.tracks(6), label="label", budget=10)
+            >>> tuner.scores(ft.Gap(max_gap=None)).segments
+            6
+        """
+        return Scores.from_sums(self.folds.sums(as_method(method)))
+
+    def _held_out(
+        self, method: Methods, fixed: str | Sequence[str]
+    ) -> list[tuple[_Trial, FoldSet]]:
+        """For each fold, the choice of the other folds, and those folds."""
         if self.folds.count < 2:
             raise InputError(
                 "Cross-validation needs two labelled trajectories or more, and there is one. ",
                 advice("Add some, or name the column that tells them apart with {id}."),
             )
-        methods, held_out = self._listed(method), []
-        for fold in range(self.folds.count):
-            others = self._everything - {fold}
-            held_out.append(self._sums(self._choose(methods, fixed, others), others)[fold])
-        return Scores.from_sums(np.array(held_out))
-
-    def scores(self, method: str | Method) -> Scores:
-        """Of a method as it stands, on all the tracks."""
-        return Scores.from_sums(self.folds.sums(as_method(method)))
+        methods = self._listed(method)
+        others = [self._everything - {fold} for fold in range(self.folds.count)]
+        return [(self._choose(methods, fixed, each), each) for each in others]
 
     def _listed(self, method: Methods) -> list[Method]:
         if method is None:
@@ -244,12 +327,14 @@ class Tuner:
         """Each fold's sums. If nothing is learnt, one segmentation serves every choice of folds."""
         key = (*trial.key, training if trial.given.learns() else None)
         if key not in self._known:
-            can_cut = self._can_train(trial, training)
-            method = self._ready(trial, training) if can_cut else Gap(max_gap=trial.given.max_gap)
-            self._known[key] = self.folds.sums(method)
+            self._known[key] = self.folds.sums(self._ready_or_gaps(trial, training))
             if self._progress:
                 self._progress(len(self._known), None)
         return self._known[key]
+
+    def _ready_or_gaps(self, trial: _Trial, training: FoldSet) -> Method:
+        can_cut = self._can_train(trial, training)
+        return self._ready(trial, training) if can_cut else Gap(max_gap=trial.given.max_gap)
 
     def _can_train(self, trial: _Trial, training: FoldSet) -> bool:
         try:

@@ -1,0 +1,102 @@
+"""The columns of a benchmark: public sets, and the user's own."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+from fasttraj.datasets import load
+from fasttraj.datasets.entries import BENCHMARK_SETS, ENTRIES, entry_of
+from fasttraj.datasets.store import LABEL, TRUTH
+from fasttraj.errors import InputError, InputWarning
+from fasttraj.io import read
+from fasttraj.storage.addresses import PathLike, public_name
+from fasttraj.tables.frames import as_frame
+
+ALL, MEAN = "all", "mean"
+SUMMARY = (MEAN, "low", "high", "mean_rank", "points_per_s")
+"""The columns that follow those of the sets."""
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    name: str
+    points: Any
+    labels: dict[str, Any]
+    """The keywords `label` and `truth`."""
+    keywords: dict[str, Any]
+    """`threads`, and the column keywords."""
+
+
+@dataclass(frozen=True)
+class SetReader:
+    """The arguments of `benchmark` that say where sets are and how to read them."""
+
+    folder: PathLike | None
+    download: bool
+    label: str | None
+    truth: str | None
+    threads: int | None
+    columns: Any
+
+    def read(self, sets: Any) -> list[LabelledSet]:
+        """The user's own are read first, so that a mistake in them waits for no download."""
+        given = [each for item in listed(sets) for each in _named(item)]
+        taken = ["method", *SUMMARY, *(name for name, _ in given)]
+        if twice := next((name for name in taken if taken.count(name) > 1), None):
+            raise InputError(f"Two columns would be called {twice!r}. Rename a set, or its file.")
+        public = [name for name, source in given if source is None]
+        own = [self._own(name, source) for name, source in given if source is not None]
+        may_lack = ALL in filter(is_public, listed(sets))
+        found = [*self._public(public, may_lack), *own]
+        if not found:
+            raise InputError(
+                "There is no set to run on. `fasttraj datasets` lists the public ones."
+            )
+        return found
+
+    def _public(self, names: list[str], may_lack: bool) -> Iterator[LabelledSet]:
+        for name in names:
+            try:
+                points = load(name, folder=self.folder, download=self.download)
+            except InputError as error:
+                if not may_lack:
+                    raise
+                warnings.warn(InputWarning(f"{name} is left out. ", error), stacklevel=4)
+                continue
+            labels = {"label": LABEL, "truth": TRUTH}
+            yield LabelledSet(name, points, labels, {"threads": self.threads})
+
+    def _own(self, name: str, source: Any) -> LabelledSet:
+        is_path = isinstance(source, str | os.PathLike)
+        points = as_frame(read(source, **self.columns) if is_path else source)
+        labels = {"label": self.label, "truth": self.truth}
+        if not any(labels.values()):
+            usual = {"label": LABEL, "truth": TRUTH}
+            labels = {key: each if each in points.names else None for key, each in usual.items()}
+        return LabelledSet(name, points, labels, {"threads": self.threads, **self.columns})
+
+
+def listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def is_public(name: object) -> bool:
+    return isinstance(name, str) and (name == ALL or name in ENTRIES)
+
+
+def _named(given: Any) -> list[tuple[str, Any]]:
+    """Names, each with a table or a path, or with None for a public set."""
+    if isinstance(given, Mapping):
+        return [(str(name), source) for name, source in given.items()]
+    if is_public(given):
+        return [(name, None) for name in (BENCHMARK_SETS if given == ALL else [given])]
+    if not isinstance(given, str | os.PathLike):
+        raise InputError("Give a table of your own with its name, as in {'mine': table}.")
+    path = PurePath(public_name(given))
+    if isinstance(given, str) and given.isidentifier() and not os.path.lexists(given):
+        entry_of(given)  # a misspelt name, more likely than a missing file
+    is_glob = "*" in path.name
+    return [((path.parent.name if is_glob else path.name.partition(".")[0]) or str(path), given)]

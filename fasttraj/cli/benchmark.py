@@ -1,0 +1,83 @@
+"""Score and time every method on every public set, and on your own.
+
+examples:
+  fasttraj benchmark
+  fasttraj benchmark --folder data -o results.csv -o results.tex -o results.png
+  fasttraj benchmark trawlers creel --method tsmf --method hmm --tuned
+  fasttraj benchmark mine.csv --label mode --method my_module:MyMethod
+
+Your own sets and methods join the built-in ones. Name some of those to leave out the rest.
+Each file, folder or quoted glob is one set.
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from fasttraj.cli import console, flags
+from fasttraj.cli.datasets import add_folder, terms
+from fasttraj.cli.plot import import_plot
+from fasttraj.cli.tune import add_search, search_keywords
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    help = "public sets by name (default: all nine), or your own labelled files"
+    parser.add_argument("sets", nargs="*", metavar="SET", help=help)
+    add_folder(parser)
+    parser.add_argument("--offline", action="store_true", help="download no set")
+    parser.add_argument("--own-only", action="store_true", help="leave out the public sets")
+    for names, metavar, help in (
+        (["--method"], "NAME", "a built-in method (default: all), or module:Class"),
+        (["--setting"], "NAME", "defaults, scale or tuned (default: the first two)"),
+        (["-o", "--out"], "FILE", "write .csv, .parquet, .md, .tex, .png, .svg or .pdf"),
+    ):
+        help += "; may be repeated"
+        parser.add_argument(*names, metavar=metavar, help=help, action="append", default=[])
+    parser.add_argument("--tuned", action="store_true", help="add the tuned setting")
+    parser.add_argument(
+        "--max-gap", metavar="TIME", default="auto", help="the same for all methods"
+    )
+    flags.add_labels(parser)
+    flags.add_columns(parser)
+    add_search(parser)
+
+
+def run(args: Namespace) -> None:
+    from fasttraj import io
+    from fasttraj.benchmarking import benchmark
+    from fasttraj.benchmarking.entrants import DEFAULTS, SCALE, TUNED
+    from fasttraj.benchmarking.results import TEXT_ENDINGS
+    from fasttraj.benchmarking.sets import ALL, is_public
+
+    own_sets = [each for each in args.sets if not is_public(each)]
+    sets = [ALL, *own_sets] if own_sets == args.sets and not args.own_only else args.sets
+    own_methods = [each for each in args.method if ":" in each]
+    if own_methods:
+        sys.path.append(str(Path.cwd()))
+    methods = [ALL, *own_methods] if own_methods == args.method else args.method
+
+    endings = {out: Path(out).suffix.lower() for out in args.out}
+    plot: Any = import_plot() if {*endings.values()} & {*_PICTURES} else None
+    io.refuse_replacing_inputs(args.out, own_sets)
+    not_tables = (*_PICTURES, *TEXT_ENDINGS)
+    io.check_outputs([o for o in args.out if endings[o] not in not_tables], own_sets)
+
+    with console.progress(args, "scores") as progress:
+        results = benchmark(
+            methods,
+            sets,
+            settings=(args.setting or [DEFAULTS, SCALE]) + [TUNED] * args.tuned,
+            folder=args.folder,
+            download=not args.offline,
+            max_gap=flags.value(args.max_gap),
+            progress=progress,
+            **search_keywords(args),
+        )
+    console.result(args, results.to_text("plain"), results.details().to_pylist())
+    if credits := terms(list(results.scales_s)):
+        console.note(args, f"\n{credits}")
+    for out, ending in endings.items():
+        (plot.benchmark(results) if ending in _PICTURES else results).save(out)
