@@ -14,6 +14,7 @@ from fasttraj.errors import InputError
 from fasttraj.methods.base import IS_STOP
 from fasttraj.motion.totals import straight_lines
 from fasttraj.options import NS_PER_SECOND, Duration, names
+from fasttraj.runtime.ranges import ranges
 from fasttraj.tables.arrays import from_numpy, nan_as_null, take
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.batch import Batch
@@ -135,8 +136,7 @@ def _measure(batch: Batch, stretches: Stretches, aggregates: Aggregates) -> tupl
     }
     if not aggregates.wanted:
         return found, {}
-    own = sizes[order]
-    points = np.arange(own.sum()) + (edges[order] - own.cumsum() + own).repeat(own)
+    points = ranges(edges[order], sizes[order])
     segments = np.arange(len(starts)).repeat(found["points"])
     return found, aggregates.of(batch.rows_of(points), segments, len(starts))
 

@@ -3,38 +3,26 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.runtime.jit import In, In2d, Out, Out2d, inline, kernel, scratch, unsigned
+from fasttraj.runtime.jit import In, In2d, Out, inline, kernel, scratch, unsigned
 
 
 @inline
-def decode(
-    costs: Out2d[np.float64],
-    switch_cost: float,
-    first: int,
-    stop: int,
-    count: int,
-    states: Out[np.int8],
-) -> None:
-    """Fill `states[first:stop]`, given the cost in each of `count` states (rows) of each item.
+def decode_two(excess: Out[np.float64], first: int, stop: int, states: Out[np.int8]) -> bool:
+    """Fill `states[first:stop]` with 0 or 1, and tell whether that changed any.
 
-    `costs` is overwritten with that of the best path to each state, which the way back needs.
+    Each item costs `excess` more in state 1, and a change of state costs 1. With two states only
+    the difference of the best paths to them matters, and that overwrites `excess`.
     """
-    ceiling = 0.0
-    for j in range(first, stop):
-        i, least, best = unsigned(j), np.inf, 0
-        for state in range(count):
-            cost = costs[state, i]
-            if j > first:
-                stay = costs[state, unsigned(j - 1)]
-                cost += stay if stay < ceiling else ceiling
-            costs[state, i] = cost
-            best, least = state if cost < least else best, cost if cost < least else least
-        states[i], ceiling = best, least + switch_cost
-    state = states[stop - 1] if stop > first else 0
-    for j in range(stop - 2, first - 1, -1):
-        i = unsigned(j)
-        stays = costs[unsigned(state), i] <= costs[unsigned(states[i]), i] + switch_cost
-        states[i] = state = state if stays else states[i]
+    lead = 0.0
+    for i in range(unsigned(first), unsigned(stop)):
+        excess[i] = lead = min(max(lead, -1.0), 1.0) + excess[i]
+    state, changed = lead < 0, False
+    for j in range(stop - 1, first - 1, -1):
+        at = unsigned(j)
+        state = (excess[at] < -1) | (state & (excess[at] <= 1))
+        changed |= states[at] != state
+        states[at] = state
+    return changed
 
 
 def cheapest_paths(
@@ -43,7 +31,7 @@ def cheapest_paths(
     step_costs: NDArray[np.float64],
     matrix: NDArray[np.uint8],
 ) -> NDArray[np.int8]:
-    """Like `decode`, for several sequences and with a cost for each pair of states.
+    """The cheapest states of several sequences, with a cost for each pair of states.
 
     Args:
         offsets: Sequence k is the items from offsets[k] up to offsets[k + 1].

@@ -13,6 +13,7 @@ from fasttraj.motion.rounding import grid_spacings
 from fasttraj.motion.steps import measure_steps, merge_ties
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import scratch
+from fasttraj.runtime.ranges import ranges
 from fasttraj.tracks.tracks import Batch
 
 
@@ -62,23 +63,24 @@ class Fixes:
         """Some stretches, each within a run, as runs of their own; and their fixes' places here."""
         sizes = ends - firsts
         offsets = np.append(0, sizes.cumsum())
-        taken = np.arange(offsets[-1]) + (firsts - offsets[:-1]).repeat(sizes)
+        taken = ranges(firsts, sizes)
         steps = {name: getattr(self, name)[taken] for name in ("length", "speed", "east", "north")}
         for values in steps.values():
             values[offsets[:-1]] = 0
         own = {name: getattr(self, name)[taken] for name in ("x", "y", "point", "fault")}
+        at = taken.searchsorted(self.jumps)
         return Fixes(
             offsets=offsets,
             time=self.time[taken] - self.time[firsts].repeat(sizes),
             geographic=self.geographic,
             channels=tuple(values[taken] for values in self.channels),
-            jumps=np.flatnonzero(np.isin(taken, self.jumps)),
+            jumps=at[taken.take(at, mode="clip") == self.jumps],
             **steps | own,
         ), taken
 
     def places(self) -> NDArray[np.int64]:
         """Each fix's place in its run, from 0."""
-        return np.arange(len(self)) - self.offsets[:-1].repeat(np.diff(self.offsets))
+        return ranges(0, np.diff(self.offsets))
 
 
 def make_fixes(

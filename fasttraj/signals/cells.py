@@ -15,6 +15,7 @@ from fasttraj.motion.rounding import grid_spacings
 from fasttraj.motion.steps import measure_steps
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, scratch, unsigned
+from fasttraj.runtime.ranges import ranges
 
 CELLS_PER_UNIT = 2.5
 
@@ -83,9 +84,10 @@ def _leave_out_jumps(fixes: Fixes, cells: Cells) -> None:
     """Positions keep a near jump and steps do not, so a cell with one is the sum of its steps."""
     jumped = np.unique(cells.fix.searchsorted(fixes.jumps))
     jumped = jumped[cells.weight[jumped] > 0]
-    spans = np.column_stack([cells.fix[jumped - 1], cells.fix[jumped]]).ravel() + 1
+    sizes = cells.fix[jumped] - cells.fix[jumped - 1]
+    steps, firsts = ranges(cells.fix[jumped - 1] + 1, sizes), sizes.cumsum() - sizes
     east, north = (
-        np.add.reduceat(np.append(fixes.length * way, 0), spans)[::2]
+        np.add.reduceat(fixes.length[steps] * way[steps], firsts)
         for way in (fixes.east, fixes.north)
     )
     cells.length[jumped] = length = np.hypot(east, north)

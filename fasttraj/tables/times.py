@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, Keyword, advice, joined
 from fasttraj.options import NS_PER_SECOND, positive_duration
+from fasttraj.runtime.ranges import ranges
 from fasttraj.tables import digits
 from fasttraj.tables.arrays import (
     floats,
@@ -226,7 +227,7 @@ def _places_in_trajectory(frame: Frame, given: Mapping[str, Any]) -> pa.ChunkedA
     codes = _trajectory_codes(frame, given)
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes + 1)
     places = np.empty(len(codes), np.int64)
-    places[order] = np.arange(len(codes)) - (sizes.cumsum() - sizes).repeat(sizes)
+    places[order] = ranges(0, sizes)
     return pa.chunked_array([from_numpy(places)])
 
 

@@ -49,7 +49,7 @@ def thin(time, position, cell):
 def turning(steps):
     """For each cell. `steps[0]` stands for the first fix, which has no cell."""
     ways = [step / abs(step) if step else 0j for step in steps]
-    corners = [None, None, *(a * b.conjugate() for a, b in pairwise(ways[1:])), None]
+    corners = [None, None, *(b * a.conjugate() for a, b in pairwise(ways[1:])), None]
     turn, side = [], []
     for ends in pairwise(corners):
         known = [corner for corner in ends if corner is not None]
@@ -80,12 +80,19 @@ def slow_tsmf(time, position, own, method, again=False):
     )
     savings, scores, sizes = first.cut()
     scores, scales = dict(zip(first.fix, scores, strict=True)), {0: scale}
-    if again or max(sizes) <= K.memory:
-        return savings, scores, scales
-    segments = zip(sizes, pairwise([0, *savings, len(time)]), strict=True)
-    for is_long, group in groupby(segments, key=lambda segment: segment[0] > K.memory):
+    edges = list(pairwise([0, *np.cumsum(sizes)]))
+    long = [(a, b) for a, b in edges if b - a > fixed.LONG_CELLS and not again]
+
+    def is_beside_a_long_one(segment):
+        (start, end), _ = segment
+        return any(0 <= max(start - b, a - end) < fixed.LONG_CELLS for a, b in long) and (
+            (start, end) not in long
+        )
+
+    segments = zip(edges, list(pairwise([0, *savings, len(time)])), strict=True)
+    for is_beside, group in groupby(segments, key=is_beside_a_long_one):
         fixes = [fix for _, (start, end) in group for fix in range(start, end)]
-        if not is_long:
+        if is_beside:
             found = slow_tsmf(time[fixes], position[fixes], own[:, fixes], method, again=True)
             for whole, part in zip((savings, scores, scales), found, strict=True):
                 for fix in fixes[whole is savings :]:

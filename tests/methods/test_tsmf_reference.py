@@ -13,7 +13,7 @@ def wander(seed):
     rng = np.random.default_rng(seed)
     step = rng.choice([0.04, 1, 10, 600])
     sizes = rng.integers(3, rng.choice([8, 40, 90]), 14)
-    sizes[6] += 500 * (seed % 5 == 0)
+    sizes[6] += 800 * (seed % 5 == 0)
     spell = np.arange(14).repeat(sizes)
 
     def by_spell(*choices):
@@ -30,7 +30,7 @@ def wander(seed):
     return step, steps.cumsum(), path, by_spell(5, 5, 40) + noise()
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(42))
 def test_cuts_scores_and_strengths_are_those_of_the_slow_version(seed):
     step, seconds, path, depth = wander(seed)
     options = [

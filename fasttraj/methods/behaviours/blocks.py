@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
 from fasttraj.methods.behaviours.observations import Observations
+from fasttraj.runtime.ranges import ranges
 
 _BLOCK_CELLS = 128
 _BLOCKS_OF_A_STAY = 2
@@ -20,7 +21,7 @@ class Blocks:
         if not cells.speed.any():
             raise InputError("There is no motion to learn behaviours from. Give tracks that move.")
         counts = -(-np.diff(cells.offsets) // _BLOCK_CELLS)
-        number = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+        number = ranges(0, counts)
         self._first = cells.offsets[:-1].repeat(counts) + number * _BLOCK_CELLS
         self._sizes = np.diff(self._first, append=len(cells))
 

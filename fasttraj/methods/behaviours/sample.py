@@ -14,6 +14,7 @@ from fasttraj.methods.behaviours.model import MAX_BEHAVIOURS
 from fasttraj.motion.fixes import Fixes, make_fixes
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.options import NS_PER_SECOND
+from fasttraj.runtime.ranges import ranges
 from fasttraj.tables.arrays import from_numpy, plain, to_numpy
 from fasttraj.tables.encoding import encode
 from fasttraj.tracks.batch import Batch
@@ -98,7 +99,7 @@ def _sorted_codes(tracks: Tracks, label: str) -> tuple[NDArray[np.int32], pa.Arr
 def _window_offsets(batch: Batch) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
     """The offsets of the batch's windows, each one's track, and its number within the track."""
     counts = -(-np.diff(batch.offsets) // WINDOW_POINTS)
-    number = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    number = ranges(0, counts)
     starts = batch.offsets[:-1].repeat(counts) + number * WINDOW_POINTS
     return np.append(starts, len(batch)), batch.tracks.repeat(counts), number
 

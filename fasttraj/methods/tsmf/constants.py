@@ -50,6 +50,8 @@ SHARP_SCORE = -0.8
 ROUNDS = 2
 # The most that one observation is worth to a cut, so that a few wild fixes make no segment.
 MOST_NATS = 5.0
+# A segment of more cells than this fills the surroundings of the segments within as many of it.
+LONG_CELLS = 600
 # On the Earth, a receiver at rest may drift this far, at up to this speed.
 DRIFT_M, DRIFT_MPS = 10.0, 0.03
 

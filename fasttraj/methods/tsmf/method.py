@@ -109,7 +109,7 @@ class TSMF(CellMethod):
 
         starts = np.zeros(len(fixes), bool)
         starts[placed] = True
-        beside = beside_long_segments(cells, cut_after[is_real][fits], placed, k.memory)
+        beside = beside_long_segments(cells, cut_after[is_real][fits], placed)
         if not details:
             return Cuts(starts), beside
         strength = np.zeros(len(fixes), np.float32)

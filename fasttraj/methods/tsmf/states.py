@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.markov.gaussians import gaussian
-from fasttraj.markov.viterbi import decode
+from fasttraj.markov.viterbi import decode_two
 from fasttraj.methods.tsmf.channels import SPEED
 from fasttraj.methods.tsmf.constants import ROUNDS
 from fasttraj.methods.tsmf.pieces import LINEAR, SPEED_SQUARED, WEIGHT, Pieces
@@ -19,7 +19,7 @@ def share_states(pieces: Pieces, near: Surroundings, speed_tolerance: float) -> 
     Pieces are first split at the mean of the leading channel. Fitting the states near each patch
     then alternates with decoding.
     """
-    states, costs = np.zeros(len(pieces), np.int8), scratch((2, len(pieces)), np.float64)
+    states, costs = np.zeros(len(pieces), np.int8), scratch(len(pieces), np.float64)
     rows, patches = len(pieces.sums), len(near.cost)
     _share(
         pieces.patches, pieces.run_patches, pieces.sums, near.lead, near.mean, near.precision,
@@ -99,10 +99,10 @@ def _share(
     totals: Out2d[np.float64],
     pooled: Out[np.float64],
     rates: Out[np.float64],
-    costs: Out2d[np.float64],
+    costs: Out[np.float64],
     states: Out[np.int8],
 ) -> None:
-    """`costs` are in cuts, not nats, so that a change of state costs 1 in every patch."""
+    """`costs` are what state 1 costs more, in cuts, so that a change costs 1 in every patch."""
     for run in range(len(run_patches) - 1):
         first, stop = run_patches[run], run_patches[run + 1]
         last_edge = patches[stop] - 1
@@ -126,5 +126,6 @@ def _share(
                     excess = 0.0
                     for row in range(unsigned(len(rates))):
                         excess += rates[row] * (sums[row, i + ONE] - sums[row, i])
-                    costs[0, i], costs[1, i] = 0, excess * per_nat
-            decode(costs, 1.0, patches[first], last_edge, 2, states)
+                    costs[i] = excess * per_nat
+            if not decode_two(costs, patches[first], last_edge, states):
+                break
