@@ -1,16 +1,19 @@
 """The TS-MF paper's experiments: prints the tables of docs/paper.md and draws its plots.
 
-Run `python -m datasets FOLDER` first, and set FASTTRAJ_DATA to that folder.
+Run `fasttraj datasets fishing geolife_paper --folder FOLDER` first, and set FASTTRAJ_DATA to it.
 """
 
 import argparse
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import fasttraj as ft
-from bench.data import labelled, markdown
+from bench.data import folder, labelled, markdown
+from fasttraj.datasets import readers
+from fasttraj.datasets.entries import ENTRIES
 
 LABELS = {"label": "label", "truth": "true_segment"}
 # The paper's time between cuts, and the harmonic mean that it reports.
@@ -52,6 +55,19 @@ def comparison(name):
         "Tuned for F1": rows(tuned=True),
         "Tuned for H, no gap rule": rows(tuned=True, max_gap=None, score="harmonic_mean"),
     }
+
+
+def no_cuts_as_in_trajseg(drop_repeats):
+    """H on fishing, with each nine of its ten files merged into one trajectory."""
+    files, scores = sorted((folder() / "paper" / "fishing").iterdir()), []
+    for tuned_on in files:
+        others = [file for file in files if file != tuned_on]
+        points = readers.trajseg(others, **ENTRIES["fishing"].options)
+        if drop_repeats:
+            points = points.take(np.unique(points["time"], return_index=True)[1])
+        uncut = points.append_column("segment_id", [np.zeros(len(points), int)])
+        scores.append(ft.evaluate(uncut, id=None, **LABELS).harmonic_mean)
+    return 100 * np.mean(scores)
 
 
 def value(row, score):
@@ -103,6 +119,8 @@ def main():
     parser.add_argument("--images", type=Path, default="docs/images", help="the plots' folder")
     images = parser.parse_args().images
 
+    merged, thinned = map(no_cuts_as_in_trajseg, (False, True))
+    print(f"H of no cuts on fishing: {merged:.1f} merged, {thinned:.1f} with no repeated times.\n")
     sweeps = {name: sweep(name) for name in SETS}
     for name, columns in sweeps.items():
         print_table(f"Sweep on {name}", "Threshold", THRESHOLDS, columns, SCORES)

@@ -119,7 +119,7 @@ def test_a_failure_leaves_only_whole_files_and_resumes(source, mirror, tmp_path,
 def test_what_cannot_be_loaded_says_why(tmp_path):
     with pytest.raises(ft.InputError, match="Did you mean 'trawlers'"):
         load("trawler", folder=tmp_path)
-    with pytest.raises(ft.InputError, match="fasttraj datasets bees"):
+    with pytest.raises(ft.InputError, match=f"fasttraj datasets bees --folder .*{tmp_path.name}"):
         load("bees", folder=tmp_path, download=False)
     with pytest.raises(ft.InputError, match="your own copy"):
         load("geolife_modes", folder=tmp_path)

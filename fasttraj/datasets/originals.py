@@ -1,6 +1,7 @@
 """Getting a set's original files, from its repository or a copy of it."""
 
 import logging
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,22 +33,24 @@ def downloaded_files(entry: Entry, folder: Path, source: PathLike | None) -> lis
                 pooch.retrieve(str(at), checksum, target.name, target.parent, downloader=downloader)
         except OSError as error:
             cause = error.strerror or error
-            raise _failure(entry, f"Cannot get {at}: {cause}.") from None
+            raise _failure(entry, folder, f"Cannot get {at}: {cause}.") from None
         except ValueError:
-            raise _failure(entry, f"{at} is cut short or changed: its checksum is wrong.") from None
+            raise _failure(
+                entry, folder, f"{at} is cut short or changed: its checksum is wrong."
+            ) from None
     return [kept / name for name in sorted(entry.files)]
 
 
-def geolife_files(entry: Entry, source: PathLike | None) -> list[Path]:
+def geolife_files(entry: Entry, folder: Path, source: PathLike | None) -> list[Path]:
     """The listed files, in the user's own copy of GeoLife."""
     if source is None:
         raise InputError(
             f"{entry.name} is made from your own copy of {entry.origin}, whose licence forbids "
-            f"passing it on. Unpack it, and run `fasttraj datasets {entry.name} --source FOLDER`."
+            f"passing it on. Unpack it, and run `{command(entry, folder)} --source UNPACKED`."
         )
     tracks = [track.split("/") for track in entry.listed_tracks()]
-    folders = [local_path(source) / inside for inside in _GEOLIFE_FOLDERS]
-    data = next((folder for folder in folders if (folder / tracks[0][0]).is_dir()), folders[0])
+    places = [local_path(source) / inside for inside in _GEOLIFE_FOLDERS]
+    data = next((place for place in places if (place / tracks[0][0]).is_dir()), places[0])
     files = [data / user / "Trajectory" / f"{start}.plt" for user, start in tracks]
     for file in (*files, *{data / user / "labels.txt" for user, _ in tracks}):
         if not file.is_file():
@@ -59,15 +62,20 @@ def geolife_files(entry: Entry, source: PathLike | None) -> list[Path]:
     return files
 
 
+def command(entry: Entry, folder: Path) -> str:
+    """The one that prepares this set in this folder."""
+    return f"fasttraj datasets {entry.name} --folder {shlex.quote(str(folder))}"
+
+
 def _copy(file: str, target: str, _pooch: object) -> None:
     shutil.copyfile(file, target)
 
 
-def _failure(entry: Entry, cause: str) -> InputError:
+def _failure(entry: Entry, folder: Path, cause: str) -> InputError:
     clone = PurePosixPath("CLONE", entry.path)
     return InputError(
         f"{cause} Try again, which keeps the files that have come; or clone {entry.origin} at "
-        f"{entry.commit[:7]}, and run `fasttraj datasets {entry.name} --source {clone}`."
+        f"{entry.commit[:7]}, and run `{command(entry, folder)} --source {clone}`."
     )
 
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from fasttraj.datasets import readers
 from fasttraj.datasets.entries import Entry, entry_of
-from fasttraj.datasets.originals import downloaded_files, geolife_files
+from fasttraj.datasets.originals import command, downloaded_files, geolife_files
 from fasttraj.errors import FilePath, InputError, InputWarning
 from fasttraj.io import read
 from fasttraj.storage.addresses import PathLike, local_path
@@ -52,9 +52,8 @@ def load(
     entry, path = entry_of(name), prepared_path(name, folder)
     if not path.is_file():
         if not download and source is None:
-            raise InputError(
-                "There is no ", FilePath(path), f". `fasttraj datasets {name}` prepares it."
-            )
+            mend = f". `{command(entry, data_folder(folder))}` prepares it."
+            raise InputError("There is no ", FilePath(path), mend)
         fetch(name, folder=folder, source=source)
     table = read(path)
     if len(table) != entry.points:
@@ -86,11 +85,8 @@ def fetch(name: str, *, folder: PathLike | None = None, source: PathLike | None 
         'creel.parquet'
     """
     entry, path = entry_of(name), prepared_path(name, folder)
-    if entry.files:
-        files = downloaded_files(entry, data_folder(folder), source)
-    else:
-        files = geolife_files(entry, source)
-    table = _prepared(entry, files)
+    originals = downloaded_files if entry.files else geolife_files
+    table = _prepared(entry, originals(entry, data_folder(folder), source))
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_path(path) as draft:
         pq.write_table(table, draft)
