@@ -1,15 +1,21 @@
-"""The baselines beside fastmob's stop splitter, and on the shapes that make searches quadratic."""
+"""The baselines beside fastmob, hmmlearn and ruptures, and on shapes that slow their searches."""
 
 import functools
+import time
 
 import numpy as np
 import pyarrow as pa
 import pytest
+import ruptures
+from hmmlearn.hmm import GaussianHMM
 
 import fasttraj as ft
-from bench.data import folder, labelled, real_points
-from bench.timing import FASTMOB_COLUMNS, timed
+from bench.data import folder, labelled, one_track, real_points, with_ids
+from bench.timing import FASTMOB_COLUMNS, median_seconds, timed
+from fasttraj.methods.baselines.baum_welch import first_guess
+from fasttraj.methods.baselines.resampling import log_speeds, standard_log_speeds
 from fasttraj.methods.baselines.sws_errors import KERNELS
+from tests.tracks import fixes_of
 
 STOP = {"radius_m": 200, "min_duration": "20min"}
 METHODS = {
@@ -17,6 +23,7 @@ METHODS = {
     "cbsmot": ft.CBSMoT(),
     **{f"sws-{kernel}": ft.SWS(kernel=kernel) for kernel in KERNELS},
     "tsmf-paper": ft.TSMFPaper(),
+    **{kind.name: kind() for kind in (ft.HMM, ft.PELT, ft.SpeedBands, ft.WKM, ft.TRACLUS)},
 }
 needs_data = pytest.mark.skipif(not folder(), reason="needs real data: set FASTTRAJ_DATA")
 
@@ -54,6 +61,93 @@ def test_grasp_uts(benchmark, name):
 def test_tune(benchmark, name):
     keywords = {"label": "label", "truth": "true_segment"}
     assert benchmark.pedantic(ft.tune, (labelled("geolife_modes"), name), keywords).name == name
+
+
+RAW = {"max_gap": None, "repair": False}
+
+
+def tracks_of(count, size):
+    """`count` tracks of `size` points each. A peer is handed the signal; we make our own."""
+    table = one_track(real_points(count * size)).select(["trajectory_id", "time", "lon", "lat"])
+    return with_ids(table, np.arange(count).repeat(size))
+
+
+def lead(name, ours, theirs):
+    """How many times as fast fasttraj is, on one thread. `pytest -s` shows it."""
+    seconds = median_seconds({"ours": ours, "theirs": theirs}, 3, clock=time.process_time)
+    print(f"\n{name}: {seconds['theirs'] / seconds['ours']:.1f}x, {seconds}")
+    return seconds["theirs"] / seconds["ours"]
+
+
+@pytest.mark.parametrize("implementation", ["log", "scaling"])
+@pytest.mark.parametrize(("count", "size"), [(100, 1000), (1, 100_000)])
+def test_hmm_beside_hmmlearn(count, size, implementation):
+    """The same rounds of fitting from the same first guess, then Viterbi. "log" is its default."""
+    table, method = tracks_of(count, size), ft.HMM(**RAW)
+    series = method.series(fixes_of(table))
+    signal, _ = log_speeds(series.speed, series.offsets, method.offset)
+    guesses = list(zip(*first_guess(signal, series.offsets, method.n), strict=True))
+
+    def theirs():
+        states = []
+        for values, guess in zip(signal.reshape(count, size, 1), guesses, strict=True):
+            model = GaussianHMM(
+                2, params="tmc", init_params="", n_iter=method.iterations, tol=-np.inf,
+                transmat_prior=1 + method.stickiness * np.eye(2), implementation=implementation,
+            )  # fmt: skip
+            model.startprob_, model.transmat_ = np.full(2, 0.5), guess[2]
+            model.means_, model.covars_ = guess[0][:, None], guess[1][:, None]
+            found = model.fit(values).predict(values)
+            states.append(model.means_[:, 0].argsort().argsort()[found])
+        return np.concatenate(states)
+
+    def ours():
+        return ft.segment(table, method, threads=1)["behaviour"].to_numpy()
+
+    assert (ours() == theirs()).all()
+    assert lead(f"hmmlearn ({implementation}), {count} x {size}", ours, theirs) >= 10
+
+
+@pytest.mark.parametrize(("search", "count", "size"), [("Pelt", 3, 1000), ("KernelCPD", 100, 1000)])
+def test_pelt_beside_ruptures(search, count, size):
+    """`Pelt` is written in Python, and `KernelCPD` in C."""
+    table, method = tracks_of(count, size), ft.PELT(**RAW)
+    signal = standard_log_speeds(method.series(fixes_of(table)), method.offset)
+    cost = {"Pelt": "l2", "KernelCPD": "linear"}[search]
+
+    def theirs():
+        peer, ids = getattr(ruptures, search)(cost, min_size=1, jump=1), []
+        for values in signal.reshape(count, size, 1):
+            ends = peer.fit(values).predict(pen=method.penalty * np.log(size))
+            ids.append(np.searchsorted(ends, np.arange(size), side="right"))
+        return np.concatenate(ids)
+
+    def ours():
+        return ft.segment(table, method, threads=1)["segment_id"].to_numpy()
+
+    assert (ours() == theirs()).all()
+    assert lead(f"ruptures.{search}, {count} x {size}", ours, theirs) >= 10
+
+
+# Speeds along a straight line, for a time `t` from 0 to 1.
+UNIFORM = {
+    "rest": lambda t, rng: 0 * t,
+    "steady": lambda t, rng: 1 + 0 * t,
+    "noisy": lambda t, rng: rng.lognormal(0, 0.2, len(t)),
+    "speeding up": lambda t, rng: 1 + t,
+}
+
+
+@pytest.mark.parametrize("count", [250_000, 1_000_000])
+@pytest.mark.parametrize("name", ["hmm", "pelt", "speed-bands", "wkm", "traclus"])
+@pytest.mark.parametrize("shape", UNIFORM)
+def test_uniform_tracks(benchmark, shape, name, count):
+    """With few cuts or none, the published searches of PELT and TRACLUS are quadratic."""
+    benchmark.group = f"one track: {shape}"
+    x = UNIFORM[shape](np.linspace(0, 1, count), np.random.default_rng(0)).cumsum()
+    track = pa.table({"t": np.arange(count), "x": x, "y": np.zeros(count)})
+    found = timed(benchmark, ft.segment, track, name, rounds=1, x="x", y="y", time_unit="s")
+    assert found["segment_id"].null_count == 0
 
 
 # Positions as complex numbers, for a radius of 1 and a time `t` counted in shortest stops.

@@ -128,8 +128,8 @@ class HMM(OnLogSpeed):
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
         return {
-            "n": Choice(2, 2, 2, 3, 3, 4),
-            "stickiness": Log(1, 1e8),
+            "n": Choice(2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6),
+            "stickiness": Log(0.1, 1e9),
             "min_duration": Log(scales.step_s / 2, 2 * scales.step_s + scales.segment_s),
             **super().search_space(scales),
         }

@@ -62,7 +62,7 @@ class PELT(OnLogSpeed):
         points = scales.segment_s / scales.step_s
         return {
             "penalty": Log(0.03, 8 + points / 2),
-            "min_size": Log(1, 4 + points / 2, whole=True),
+            "min_size": Log(1, 4 + 1.5 * points, whole=True),
             **super().search_space(scales),
         }
 

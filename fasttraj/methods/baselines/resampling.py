@@ -84,7 +84,7 @@ class Resampling(Method):
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
-        intervals = ladder(2 * scales.step_s, 4 * scales.step_s + scales.segment_s)
+        intervals = ladder(1.5 * scales.step_s, 4 * scales.step_s + 2 * scales.segment_s)
         return {"interval": Choice(*[0.0] * (len(intervals) // 3), *intervals)}
 
 

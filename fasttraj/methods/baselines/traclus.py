@@ -69,9 +69,9 @@ class TRACLUS(Resampling):
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
-        units = ladder(scales.step_length / 256, scales.step_length * 64)
+        units = ladder(scales.step_length / 2048, scales.step_length * 32)
         return {
-            "advantage": Log(0.25, 256 + 8 * scales.segment_s / scales.step_s),
+            "advantage": Log(0.25, 1024 + 16 * scales.segment_s / scales.step_s),
             "precision_m": Choice(*["auto"] * 8, *units),
             **super().search_space(scales),
         }

@@ -85,7 +85,7 @@ class WKM(OnLogSpeed):
     def search_space(cls, scales: Scales) -> Space:
         typical = scales.segment_s + scales.step_s
         return {
-            "scale": Log(typical / 4, typical * 16),
+            "scale": Log(typical / 4, typical * 48),
             "signal": Choice("position", "speed"),
             **super().search_space(scales),
         }
