@@ -55,7 +55,7 @@ class PELT(OnLogSpeed):
 
     def at_scale(self, scale: Duration) -> Self:
         # Segments are then a few values long, too few to pay the usual penalty.
-        return super().at_scale(scale).replace(penalty=0.35)
+        return super().at_scale(scale).replace(penalty=0.35, min_size=2)
 
     @classmethod
     def search_space(cls, scales: Scales) -> Space:
