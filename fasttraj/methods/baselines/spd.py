@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fasttraj.methods.base import IS_STOP, Cuts, Method
 from fasttraj.methods.baselines.stops import mark_stop
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
-from fasttraj.motion.geodesy import step
+from fasttraj.motion.geodesy import FLAT_DEGREES, METRES_PER_DEGREE, cos_latitude, step
 from fasttraj.motion.per_run import durations_ns, for_each_run, step_quantiles
 from fasttraj.options import (
     Duration,
@@ -21,13 +22,15 @@ from fasttraj.options import (
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch, unsigned
 
 # "auto" on the Earth; and on a plane, whose unit is unknown, in the run's own steps.
-_EARTH_RADIUS_M, _EARTH_DURATION_S = 200.0, 20 * 60.0
-_PLANE_RADIUS_STEPS, _PLANE_DURATION_STEPS = 3, 20
+STAY_RADIUS_M, STAY_DURATION_S = 200.0, 20 * 60.0
+PLANE_RADIUS_STEPS, PLANE_DURATION_STEPS = 3, 20
 
 # Beyond this many witnesses, one that is within 0.05% of the radius counts too. Witnesses that
 # cost a search are then spaced apart, which bounds their number whatever the track's shape.
 _CROWD = 16
 _CROWDED_SHARE = 0.9995**2
+
+_BOX_MARGIN, _STRIDE = 1.001, 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,24 +67,13 @@ class SPD(Method):
         if self.radius_m != "auto":
             radii = for_each_run(fixes, self.radius_m)
         elif fixes.geographic:
-            radii = for_each_run(fixes, _EARTH_RADIUS_M)
+            radii = for_each_run(fixes, STAY_RADIUS_M)
         else:
-            radii = _PLANE_RADIUS_STEPS * step_quantiles(fixes, fixes.length, 0.75)
+            radii = PLANE_RADIUS_STEPS * step_quantiles(fixes, fixes.length, 0.75)
         published = self.min_duration == "auto" and fixes.geographic
-        duration = _EARTH_DURATION_S if published else self.min_duration
-        starts, is_stop = np.zeros((2, len(fixes)), bool)
-        _find_stays(
-            fixes.time,
-            fixes.x,
-            fixes.y,
-            fixes.geographic,
-            fixes.offsets,
-            radii,
-            durations_ns(fixes, duration, _PLANE_DURATION_STEPS),
-            scratch(len(fixes), np.int32),
-            starts,
-            is_stop,
-        )
+        duration = STAY_DURATION_S if published else self.min_duration
+        durations = durations_ns(fixes, duration, PLANE_DURATION_STEPS)
+        starts, is_stop = find_stays(fixes, radii, durations)
         return Cuts(starts, {IS_STOP: is_stop})
 
     def at_scale(self, scale: Duration) -> Self:
@@ -93,6 +85,34 @@ class SPD(Method):
             "radius_m": Log(scales.step_length / 4, scales.step_length * 100),
             "min_duration": Log(scales.step_s, 4 * (scales.step_s + scales.segment_s)),
         }
+
+
+def find_stays(
+    fixes: Fixes, radii: NDArray[np.float64], durations: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Whether each fix starts or follows a stay, and whether it starts one. Limits are by run."""
+    starts, is_stop = np.zeros((2, len(fixes)), bool)
+    arrays = fixes.time, fixes.x, fixes.y, fixes.geographic, fixes.offsets
+    _find_stays(*arrays, radii, durations, scratch(len(fixes), np.int32), starts, is_stop)
+    return starts, is_stop
+
+
+@inline
+def _first_maybe_near(
+    x: In[np.float64], y: In[np.float64], geographic: bool, first: int, due: int, radius: float
+) -> int:
+    """The first fix from `first` on that is inside a box around `due`. It spares the distances."""
+    x0, y0 = x[unsigned(due)], y[unsigned(due)]
+    width = height = radius * _BOX_MARGIN
+    widest = np.inf
+    if geographic:
+        height /= METRES_PER_DEGREE
+        width, widest = height / cos_latitude(min(abs(y0) + height, 90.0)), FLAT_DEGREES
+    for fix in range(unsigned(first), unsigned(due)):
+        east = abs(x[fix] - x0)
+        if (abs(y[fix] - y0) <= height) & ((east <= width) | (east > widest)):
+            return int(np.int64(fix))
+    return due
 
 
 @inline
@@ -149,11 +169,15 @@ def _find_stays(
         limit, duration = radii[run] ** 2, durations[run]
         anchor = due = count = 0
         while anchor < len(time) and time[-1] - time[anchor] >= duration:
-            while time[unsigned(due)] - time[unsigned(anchor)] < duration:
+            deadline = time[unsigned(anchor)] + duration
+            while time[unsigned(min(due + _STRIDE, len(time) - 1))] < deadline:
+                due += _STRIDE
+            while time[unsigned(due)] < deadline:
                 due += 1
-            refuted = _squared(x, y, geographic, anchor, due) > limit
-            if not refuted:
-                refuted, count = _ask_witnesses(x, y, geographic, anchor, limit, witnesses, count)
+            if _squared(x, y, geographic, anchor, due) > limit:
+                anchor = _first_maybe_near(x, y, geographic, anchor + 1, due, radii[run])
+                continue
+            refuted, count = _ask_witnesses(x, y, geographic, anchor, limit, witnesses, count)
             if refuted:
                 anchor += 1
                 continue
