@@ -32,6 +32,12 @@ from .methods.tsmf import TSMF as TSMF
 from .pipeline import classify_files as classify_files
 from .pipeline import segment_batches as segment_batches
 from .pipeline import segment_files as segment_files
+from .pipeline import trip_files as trip_files
+from .stays.functions import assign_trips as assign_trips
+from .stays.functions import stops as stops
+from .stays.functions import stops_and_trips as stops_and_trips
+from .stays.functions import trips as trips
+from .stays.places import places as places
 from .tuning.comparison import compare as compare
 from .tuning.scores import Scores as Scores
 from .tuning.scores import evaluate as evaluate

@@ -1,4 +1,4 @@
-"""`segment`, `summarize` and `classify` on Spark DataFrames. Needs the `spark` extra.
+"""Segments, stops, trips and verdicts on Spark DataFrames. Needs the `spark` extra.
 
 Each is lazy. It shuffles by id, sorts each partition by id, and runs the same kernels as everywhere
 else on the Arrow batches, with one thread for each task.
@@ -18,8 +18,18 @@ from fasttraj.errors import InputError, advice
 from fasttraj.methods.base import Method
 from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.options import Duration, names
-from fasttraj.pipeline.jobs import POINTS, Classify, Job, Segment, Summarize
+from fasttraj.pipeline.jobs import (
+    POINTS,
+    STOPS,
+    TRIPS,
+    Classify,
+    FindStops,
+    Job,
+    Segment,
+    Summarize,
+)
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
+from fasttraj.stays.rules import StopKeywords, split_keywords
 from fasttraj.tables.arrays import is_text
 from fasttraj.tables.columns import (
     ColumnKeywords,
@@ -115,6 +125,63 @@ def summarize(
     return _run(points, job, max_points)
 
 
+def stops(
+    points: DataFrame, *, max_points: int = MAX_POINTS, **keywords: Unpack[StopKeywords]
+) -> DataFrame:
+    """`fasttraj.stops` for a Spark DataFrame.
+
+    Args:
+        points: A DataFrame of points, in any order.
+        max_points: The most that one trajectory may have.
+        **keywords: The options and column keywords of `fasttraj.stops`.
+
+    Returns:
+        A row for each stop, in no order.
+
+    Examples:
+        >>> ft.places(fasttraj.spark.stops(ais, id="mmsi").toArrow())  # doctest: +SKIP
+    """
+    return _find_stops(points, STOPS, max_points, keywords)
+
+
+def trips(
+    points: DataFrame, *, max_points: int = MAX_POINTS, **keywords: Unpack[StopKeywords]
+) -> DataFrame:
+    """`fasttraj.trips` for a Spark DataFrame.
+
+    Args:
+        points: A DataFrame of points, in any order.
+        max_points: The most that one trajectory may have.
+        **keywords: The options and column keywords of `fasttraj.stops`.
+
+    Returns:
+        A row for each trip, in no order.
+
+    Examples:
+        >>> fasttraj.spark.trips(ais, places=ports, only_at_places=True)  # doctest: +SKIP
+    """
+    return _find_stops(points, TRIPS, max_points, keywords)
+
+
+def assign_trips(
+    points: DataFrame, *, max_points: int = MAX_POINTS, **keywords: Unpack[StopKeywords]
+) -> DataFrame:
+    """`fasttraj.assign_trips` for a Spark DataFrame.
+
+    Args:
+        points: A DataFrame of points, in any order.
+        max_points: The most that one trajectory may have.
+        **keywords: The options and column keywords of `fasttraj.stops`.
+
+    Returns:
+        Every row and column of `points`, in no order, with `stop_id` and `trip_id`.
+
+    Examples:
+        >>> fasttraj.spark.assign_trips(ais, min_duration="1h")  # doctest: +SKIP
+    """
+    return _find_stops(points, POINTS, max_points, keywords)
+
+
 def classify(
     points: DataFrame,
     detector: AtypicalDetector,
@@ -140,6 +207,16 @@ def classify(
     if not isinstance(detector, AtypicalDetector):
         raise InputError(f"Expected a fitted AtypicalDetector, not a {type(detector).__name__}.")
     return _run(points, Classify(_columns(points, columns), columns, 1, detector), max_points)
+
+
+def _find_stops(
+    points: DataFrame, wanted: str, max_points: int, keywords: Mapping[str, Any]
+) -> DataFrame:
+    if isinstance(places := keywords.get("places"), DataFrame):
+        keywords = {**keywords, "places": places.toArrow()}
+    rules, columns = split_keywords(keywords)
+    job = FindStops(_columns(points, columns), columns, 1, rules, (wanted,))
+    return _run(points, job, max_points)
 
 
 def _empty(points: DataFrame) -> pa.Table:

@@ -9,6 +9,7 @@ import pytest
 
 import fasttraj as ft
 from tests.pipeline.inputs import assert_same, decoded, shuffled, untidy
+from tests.stays.days import DEPOTS, fleet
 from tests.tracks import READY
 
 pytestmark = [
@@ -68,6 +69,15 @@ class TestLocal:
         import fasttraj.spark
 
         return fasttraj.spark
+
+    @pytest.mark.parametrize("name", ["stops", "trips", "assign_trips"])
+    @pytest.mark.parametrize("places", [None, DEPOTS], ids=["own places", "given places"])
+    def test_stops_and_trips_are_those_of_the_table(self, spark, on_spark, name, places):
+        points = shuffled(fleet())
+        given = places and spark.createDataFrame(places)
+        found = getattr(on_spark, name)(spark.createDataFrame(points), places=given)
+        time = "time" if name == "assign_trips" else "start_time"
+        same_rows(found, getattr(ft, name)(points, places=places), "trajectory_id", time)
 
     @pytest.mark.parametrize("method", READY)
     def test_segment_gives_what_the_table_does(self, spark, on_spark, method):

@@ -21,8 +21,8 @@ from fasttraj.cli import console, flags
 from fasttraj.errors import InputError
 
 COMMANDS = (
-    "demo", "segment", "scales", "evaluate", "compare", "benchmark", "tune", "behaviours", "fit",
-    "classify", "plot", "datasets", "methods", "compile",
+    "demo", "segment", "scales", "stops", "trips", "places", "evaluate", "compare", "benchmark",
+    "tune", "behaviours", "fit", "classify", "plot", "datasets", "methods", "compile",
 )  # fmt: skip
 
 _DESCRIPTION = "Split trajectories into segments of one behaviour, and find the atypical ones."

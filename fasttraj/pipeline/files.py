@@ -1,5 +1,6 @@
 """Jobs from file to file."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -18,10 +19,20 @@ from fasttraj.methods.base import Method
 from fasttraj.methods.registry import DEFAULT, as_method
 from fasttraj.options import names
 from fasttraj.pipeline.engine import Engine
-from fasttraj.pipeline.jobs import POINTS, Answer, Job, Segment, SegmentAndSummarize
+from fasttraj.pipeline.jobs import (
+    POINTS,
+    STOPS,
+    TRIPS,
+    Answer,
+    FindStops,
+    Job,
+    Segment,
+    SegmentAndSummarize,
+)
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points
 from fasttraj.pipeline.source import Source
 from fasttraj.runtime.progress import Progress
+from fasttraj.stays.rules import StopKeywords, split_keywords
 from fasttraj.storage.addresses import PathLike, is_remote
 from fasttraj.storage.atomic import atomic_path, cannot_write, folder_for_drafts
 from fasttraj.tables.columns import ColumnKeywords, Columns
@@ -47,6 +58,12 @@ class Report:
 @dataclass(frozen=True)
 class SegmentReport(Report):
     segments: int
+
+
+@dataclass(frozen=True)
+class TripReport(Report):
+    stops: int
+    trips: int
 
 
 @dataclass(frozen=True)
@@ -120,6 +137,63 @@ def segment_files(
         return SegmentReport(source.columns, row_counts, **counts)
 
     return _on_source(run, inputs, columns, verbatim=io.is_text_file(path), needs_time=True)
+
+
+def trip_files(
+    inputs: Any,
+    *,
+    stops: PathLike | None = None,
+    trips: PathLike | None = None,
+    points: PathLike | None = None,
+    threads: int | None = None,
+    max_points: int = MAX_POINTS,
+    temp_dir: PathLike | None = None,
+    progress: Progress | None = None,
+    **keywords: Unpack[StopKeywords],
+) -> TripReport:
+    """Write the stops and trips of files, folders or globs, in one pass and bounded memory.
+
+    The files appear only once all are whole.
+
+    Args:
+        inputs: As for `read`. The rows may be in any order.
+        stops: A file for what `stops` gives. GeoJSON and GeoParquet get points.
+        trips: A file for what `trips` gives. GeoJSON and GeoParquet get lines.
+        points: A file for what `assign_trips` gives.
+        threads: How many to use. By default, all cores.
+        max_points: The most that one trajectory may have.
+        temp_dir: As for `segment_files`.
+        progress: Called with the rows done, and their total once that is known.
+        **keywords: The options and column keywords of `stops`.
+
+    Returns:
+        A report with the `columns` used, the `tally` of rows, and the numbers of `trajectories`,
+        `stops` and `trips`.
+
+    Examples:
+        >>> ft.write(synthetic.tracks(3, 500), "points.csv")
+        >>> report = ft.trip_files("points.csv", stops="stops.csv", trips="trips.parquet")
+        >>> report.trips == len(ft.read("trips.parquet"))
+        True
+    """
+    named = {POINTS: points, STOPS: stops, TRIPS: trips}
+    paths = {name: path for name, path in named.items() if path}
+    if not paths:
+        raise InputError(advice("Name a file to write, with {stops}, {trips} or {points}."))
+    rules, columns = split_keywords(keywords)
+    io.check_outputs(paths.values(), inputs)
+    if isinstance(keywords.get("places"), str | os.PathLike):
+        io.check_outputs(paths.values(), keywords["places"])
+    settings = _settings(next(iter(paths.values())), temp_dir, max_points, progress)
+    shaped = tuple(name for name, path in paths.items() if io.wants_lines(path))
+
+    def run(source: Source) -> TripReport:
+        job = FindStops(source.columns, columns, threads, rules, tuple(paths), shaped)
+        row_counts, counts = _write(Engine(source, *settings), job, paths)
+        return TripReport(source.columns, row_counts, **counts)
+
+    verbatim = bool(points and io.is_text_file(points))
+    return _on_source(run, inputs, columns, verbatim=verbatim, needs_time=True)
 
 
 def classify_files(

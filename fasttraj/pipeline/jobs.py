@@ -15,6 +15,8 @@ from fasttraj.api.segmentation import segment_columns, segment_inputs
 from fasttraj.api.summary import summary_inputs, summary_table
 from fasttraj.errors import InputError
 from fasttraj.methods.base import Method
+from fasttraj.stays.itinerary import Itinerary
+from fasttraj.stays.rules import Rules
 from fasttraj.tables.arrays import is_text, plain, to_numpy
 from fasttraj.tables.columns import Columns
 from fasttraj.tables.frames import Frame
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 
 POINTS = "points"
 """The name of the table that has the input's own rows, with new columns after theirs."""
+STOPS, TRIPS = "stops", "trips"
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,27 @@ class Summarize(Job):
             max_gap=self.max_gap,
         )
         return Answer({"summary": rows}, tracks)
+
+
+@dataclass(frozen=True)
+class FindStops(Job):
+    rules: Rules
+    wanted: tuple[str, ...]
+    """Some of `STOPS`, `TRIPS` and `POINTS`."""
+    shaped: tuple[str, ...] = ()
+    """Those that get a geometry."""
+
+    def __call__(self, part: pa.Table) -> Answer:
+        tracks = Tracks(part, self.keywords, self.threads)
+        found = Itinerary(
+            tracks, self.rules, on_points=POINTS in self.wanted, lines=TRIPS in self.shaped
+        )
+        makers = {
+            STOPS: lambda: found.stops(shaped=STOPS in self.shaped),
+            TRIPS: found.trips,
+            POINTS: found.points,
+        }
+        return Answer({name: makers[name]() for name in self.wanted}, tracks, found.counts())
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def geo_module(name: str, purpose: str) -> Any:
         return import_module(name)
     except ImportError:
         raise InputError(
-            f"{purpose} needs fasttraj's extra [geo]: pip install pyproj pyogrio"
+            f"{purpose} needs fasttraj's extra [geo]: pip install pyproj pyogrio shapely"
         ) from None
 
 

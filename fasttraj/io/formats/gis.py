@@ -36,7 +36,7 @@ _ISO_TIME = r"^\d{4}[-/]\d\d[-/]\d\d[T ]\d"
 
 def gis_part(file: File, encoding: str | None) -> Part:
     """The points of every layer. Other shapes are left out, and the user is told."""
-    layers = _layers(file, encoding)
+    layers = read_layers(file, encoding)
     points = {name: table.filter(_are_points(table.columns[-1])) for name, table in layers.items()}
     points = {name: table for name, table in points.items() if _has_values(table.columns[-1])}
     others = sum(map(len, layers.values())) - sum(map(len, points.values()))
@@ -61,7 +61,7 @@ def gis_part(file: File, encoding: str | None) -> Part:
     return Part(file, table.schema, lambda: iter([table]))
 
 
-def _layers(file: File, encoding: str | None) -> dict[str, pa.Table]:
+def read_layers(file: File, encoding: str | None) -> dict[str, pa.Table]:
     """Each layer that has shapes, which are its last column."""
     suffix = suffix_of(file)
     pyogrio = geo_module("pyogrio", f"Reading a {suffix} file")

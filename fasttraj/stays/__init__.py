@@ -1,0 +1,1 @@
+"""Stops, the trips between them, and the places where they recur."""

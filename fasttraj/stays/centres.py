@@ -1,0 +1,105 @@
+"""The centre and spread of some consecutive fixes."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.motion.fixes import Fixes
+from fasttraj.motion.geodesy import (
+    EARTH_RADIUS_M,
+    METRES_PER_DEGREE,
+    RADIANS,
+    cos_latitude,
+    is_flat_step,
+    step,
+    wrap_longitude,
+)
+from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, unsigned
+
+Sums = tuple[float, float, float, float]
+"""Over time: 1, east, north and the squared distance from some fix."""
+
+
+def centres(fixes: Fixes, first: NDArray[np.int64], last: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Rows of x, y and spread: the mean over time, and the root mean square distance from it."""
+    found = np.empty((3, len(first)))
+    _centres(fixes.time, fixes.x, fixes.y, fixes.geographic, first, last, *found)
+    return found
+
+
+@inline
+def sums_over(
+    time: In[np.int64],
+    x: In[np.float64],
+    y: In[np.float64],
+    geographic: bool,
+    origin: int,
+    first: int,
+    last: int,
+) -> Sums:
+    """Each fix stands for half of the step on either side, so a burst of fixes has no more say."""
+    x0, y0, start, end = x[origin], y[origin], unsigned(first), unsigned(last)
+    total = easts = norths = squares = 0.0
+    for fix in range(start, end + ONE):
+        weight = float(time[fix + unsigned(fix < end)] - time[fix - unsigned(fix > start)])
+        east, north = step(x0, y0, x[fix], y[fix], geographic)
+        total, easts, norths = total + weight, easts + weight * east, norths + weight * north
+        squares += weight * (east * east + north * north)
+    return total, easts, norths, squares
+
+
+@inline
+def added(a: Sums, b: Sums) -> Sums:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]
+
+
+@inline
+def centre_of(sums: Sums, x: float, y: float, geographic: bool) -> tuple[float, float, float]:
+    """The centre and the spread, for sums from this position."""
+    east, north, spread = cloud(sums)
+    x, y = _destination(x, y, east, north, geographic)
+    return x, y, spread
+
+
+@inline
+def cloud(sums: Sums) -> tuple[float, float, float]:
+    """The centre, east and north of the origin, and the spread."""
+    east, north = sums[1] / sums[0], sums[2] / sums[0]
+    return east, north, math.sqrt(max(sums[3] / sums[0] - east * east - north * north, 0.0))
+
+
+@inline
+def _destination(
+    x: float, y: float, east: float, north: float, geographic: bool
+) -> tuple[float, float]:
+    """Where a `step` from a position ends."""
+    if not geographic:
+        return x + east, y + north
+    lat_change = north / METRES_PER_DEGREE
+    lon_change = east / (METRES_PER_DEGREE * max(cos_latitude(y + 0.5 * lat_change), 1e-300))
+    if is_flat_step(lon_change, lat_change) and abs(y + lat_change) <= 90:
+        return wrap_longitude(x + lon_change), y + lat_change
+    metres, start = math.sqrt(east * east + north * north), y * RADIANS
+    ahead, aside = math.cos(metres / EARTH_RADIUS_M), math.sin(metres / EARTH_RADIUS_M) / metres
+    outward = ahead * math.cos(start) - aside * north * math.sin(start)
+    upward = ahead * math.sin(start) + aside * north * math.cos(start)
+    lon = x + math.atan2(aside * east, outward) / RADIANS
+    return wrap_longitude(lon), math.atan2(upward, math.hypot(outward, aside * east)) / RADIANS
+
+
+@kernel
+def _centres(
+    time: In[np.int64],
+    x: In[np.float64],
+    y: In[np.float64],
+    geographic: bool,
+    first: In[np.int64],
+    last: In[np.int64],
+    centre_x: Out[np.float64],
+    centre_y: Out[np.float64],
+    spread: Out[np.float64],
+) -> None:
+    for k in range(len(first)):
+        sums = sums_over(time, x, y, geographic, first[k], first[k], last[k])
+        centre_x[k], centre_y[k], spread[k] = centre_of(sums, x[first[k]], y[first[k]], geographic)

@@ -1,0 +1,140 @@
+"""Stops and trips of a table in memory."""
+
+from typing import Any, Literal, Unpack
+
+from fasttraj.options import Duration
+from fasttraj.stays.itinerary import Itinerary
+from fasttraj.stays.rules import Rules, StopKeywords, check_keywords, split_keywords
+from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tracks.tracks import Tracks
+
+
+def stops(
+    points: Any,
+    *,
+    radius_m: float | Literal["auto"] = "auto",
+    min_duration: Duration | Literal["auto"] = "auto",
+    places: Any = None,
+    only_at_places: bool = False,
+    max_gap: Duration | Literal["auto"] | None = "auto",
+    prefix: str = "",
+    threads: int | None = None,
+    **columns: Unpack[ColumnKeywords],
+) -> Any:
+    """A row for each stay, with its centre, its dwell and its place.
+
+    A silence that ends where it began is part of the stay. Neighbouring stays at one spot merge,
+    and a stray fix does not split one.
+
+    Args:
+        points: A table with a row for each point: pyarrow, pandas, polars or an Arrow stream.
+        radius_m: How near the fixes of a stay keep. "auto" is 200 m, or 3 steps on a plane that
+            has no reference system.
+        min_duration: The shortest stop. "auto" is 20 minutes, or 20 steps on such a plane.
+        places: A table or file of points with a `radius_m`, or of polygons, such as ports or the
+            result of `places`. By default each trajectory has its own, numbered from 0.
+        only_at_places: Whether to count only the stops at those places. Others are then part of a
+            trip, and moving about within a place is part of the stop.
+        max_gap: A step longer than this is unobserved. It never ends a stop.
+        prefix: Goes before the names of the new id columns, for input that has those names.
+        threads: How many to use.
+        **columns: The names of the id, time and position columns, if they are unusual.
+
+    Returns:
+        A table of the same kind as `points`, by trajectory and time: the id, `stop_id`,
+        `start_time`, `end_time`, `duration_s`, `observed_s`, `points`, the centre as `lon` and
+        `lat` or `x` and `y`, `spread_m`, `radius_m` and `place_id`.
+
+    Examples:
+        >>> found = ft.stops(synthetic.tracks(5), radius_m=15, min_duration="2min")
+        >>> min(found["duration_s"].to_pylist()) >= 120
+        True
+    """
+    check_keywords(columns)
+    rules = Rules(radius_m, min_duration, places, only_at_places, max_gap, prefix)
+    tracks = Tracks(points, columns, threads)
+    table = Itinerary(tracks, rules, trips=False).stops()
+    tracks.report()
+    return tracks.frame.like(table)
+
+
+def trips(points: Any, *, threads: int | None = None, **keywords: Unpack[StopKeywords]) -> Any:
+    """A row for each move before, between and after the stops.
+
+    A trip starts when one stop ends, and ends when the next starts. Together they cover all of a
+    trajectory's time.
+
+    Args:
+        points: A table with a row for each point.
+        threads: How many to use.
+        **keywords: The options and column keywords of `stops`.
+
+    Returns:
+        A table of the same kind as `points`, by trajectory and time: the id, `trip_id`,
+        `start_time`, `end_time`, `duration_s`, `unobserved_s`, `points`, `length_m`, `gap_m`,
+        `displacement_m`, speeds, and the place, stop and position at either end.
+        `origin_place_id` and `destination_place_id` are null at a trajectory's ends.
+
+    Examples:
+        >>> points, limits = synthetic.tracks(1, 500), {"radius_m": 15, "min_duration": "2min"}
+        >>> tables = ft.stops(points, **limits), ft.trips(points, **limits)
+        >>> sum(sum(table["duration_s"].to_pylist()) for table in tables)
+        2495.0
+    """
+    rules, columns = split_keywords(keywords)
+    tracks = Tracks(points, columns, threads)
+    table = Itinerary(tracks, rules).trips()
+    tracks.report()
+    return tracks.frame.like(table)
+
+
+def stops_and_trips(
+    points: Any, *, threads: int | None = None, **keywords: Unpack[StopKeywords]
+) -> tuple[Any, Any]:
+    """What `stops` and `trips` give, in about the time of one.
+
+    Args:
+        points: A table with a row for each point.
+        threads: How many to use.
+        **keywords: The options and column keywords of `stops`.
+
+    Returns:
+        The two tables, of the same kind as `points`.
+
+    Examples:
+        >>> stops, trips = ft.stops_and_trips(synthetic.tracks(1, 500), min_duration="2min")
+        >>> sum(stops["points"].to_pylist() + trips["points"].to_pylist())
+        500
+    """
+    rules, columns = split_keywords(keywords)
+    tracks = Tracks(points, columns, threads)
+    found = Itinerary(tracks, rules)
+    tracks.report()
+    return tracks.frame.like(found.stops()), tracks.frame.like(found.trips())
+
+
+def assign_trips(
+    points: Any, *, threads: int | None = None, **keywords: Unpack[StopKeywords]
+) -> Any:
+    """`points` with the stop or the trip that each belongs to.
+
+    Args:
+        points: A table with a row for each point.
+        threads: How many to use.
+        **keywords: The options and column keywords of `stops`.
+
+    Returns:
+        `points`, in its own kind and order, with `stop_id` and `trip_id` as `stops` and `trips`
+        number them. A usable row has exactly one of the two.
+
+    Examples:
+        >>> points = ft.assign_trips(synthetic.tracks(5), radius_m=15, min_duration="2min")
+        >>> moving = points.filter(points["trip_id"].is_valid())
+        >>> ft.segment(moving, id=["trajectory_id", "trip_id"]).column_names[-3:]
+        ['stop_id', 'trip_id', 'segment_id']
+    """
+    rules, columns = split_keywords(keywords)
+    tracks = Tracks(points, columns, threads)
+    assigned = Itinerary(tracks, rules, trips=False, on_points=True).points()
+    tracks.report()
+    return assigned

@@ -1,0 +1,174 @@
+"""Finding what is near a position, in a hashed grid of cubes.
+
+Positions are rows of three coordinates, so that the Earth has no seam and no pole. Only positions
+of one group, such as a trajectory, are near each other.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fasttraj.motion.geodesy import EARTH_RADIUS_M
+from fasttraj.runtime.jit import In, In2d, Out, inline, kernel, unsigned
+
+Indices = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+# A search then looks into five cubes on average.
+_SIDE_IN_REACHES = 3.0
+_FURTHEST_CUBE = 2.0**62
+_ODD = unsigned(0x9E3779B97F4A7C15)
+# The cubes of a block lie together in memory, which keeps searches in the processor's cache.
+_CUBES_IN_BLOCK = 16**3
+_IN_BLOCK = unsigned(_CUBES_IN_BLOCK - 1)
+
+
+def in_space(x: Floats, y: Floats, geographic: bool) -> Floats:
+    """A row for each position, in metres from the centre of the Earth or in the plane's units."""
+    if not geographic:
+        return np.column_stack((x, y, np.zeros(len(x))))
+    lon, lat = np.radians(x), np.radians(y)
+    ring = np.cos(lat)
+    return EARTH_RADIUS_M * np.column_stack((ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)))
+
+
+def on_surface(positions: Floats, geographic: bool) -> tuple[Floats, Floats]:
+    """The reverse of `in_space`."""
+    x, y, z = np.ascontiguousarray(positions.T)
+    if not geographic:
+        return x, y
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def chord(metres: Floats, geographic: bool) -> Floats:
+    """The distance in space that spans a distance on the surface."""
+    diameter = 2 * EARTH_RADIUS_M
+    return diameter * np.sin(np.minimum(metres / diameter, np.pi / 2)) if geographic else metres
+
+
+def cube_keys(positions: Floats, groups: Indices, sides: Floats) -> NDArray[np.uint64]:
+    """Equal for the positions of one group in one cube. `sides` are by group."""
+    keys = np.empty(len(positions), np.uint64)
+    _cube_keys(positions, groups, sides, keys)
+    return keys
+
+
+class Grid(NamedTuple):
+    """Positions and their cubes' keys, bucket by bucket."""
+
+    positions: Floats
+    keys: NDArray[np.uint64]
+    buckets: Indices
+    sides: Floats
+    order: Indices
+    """Where each came from."""
+
+    @classmethod
+    def of(cls, positions: Floats, groups: Indices, reaches: Floats) -> "Grid":
+        """For searches that go no further than each group's reach."""
+        sides = reaches * _SIDE_IN_REACHES
+        keys = cube_keys(positions, groups, sides)
+        count = len(keys) + _CUBES_IN_BLOCK
+        buckets = _bucket(keys, count).view(np.int64)
+        order, starts = buckets.argsort(), np.append(0, np.bincount(buckets, None, count).cumsum())
+        return cls(positions.take(order, axis=0), keys[order], starts, sides, order)
+
+
+def nearest_disc(
+    centres: Floats, radii: Floats, centre_groups: Indices, positions: Floats, groups: Indices
+) -> tuple[Indices, Floats]:
+    """For each position, the nearest centre whose radius reaches it, or -1; and its distance."""
+    reaches = np.zeros(max(centre_groups.max(initial=0), groups.max(initial=0)) + 1)
+    np.maximum.at(reaches, centre_groups, radii)
+    grid = Grid.of(centres, centre_groups, reaches)
+    nearest, squares = np.empty(len(positions), np.int64), np.empty(len(positions))
+    found = np.empty(len(centres), np.int64)
+    _nearest(*grid, radii[grid.order], positions, groups, found, nearest, squares)
+    return nearest, np.sqrt(squares)
+
+
+@inline
+def _cube(coordinate: float, side: float) -> int:
+    return math.floor(min(max(coordinate / side, -_FURTHEST_CUBE), _FURTHEST_CUBE))
+
+
+@inline
+def _mixed(key: np.uint64, number: int) -> np.uint64:
+    key = (key ^ unsigned(number)) * _ODD
+    return (key ^ (key >> unsigned(29))) * _ODD
+
+
+@inline
+def _key(group: int, i: int, j: int, k: int) -> np.uint64:
+    """A hash of the block, and then the cube's place in it."""
+    block = _mixed(_mixed(_mixed(_mixed(_ODD, group), i >> 4), j >> 4), k >> 4)
+    return (block & ~_IN_BLOCK) | unsigned((i & 15) << 8 | (j & 15) << 4 | k & 15)
+
+
+@inline
+def _bucket(key: Any, count: int) -> Any:
+    of_block = ((key >> unsigned(32)) * unsigned(count - _CUBES_IN_BLOCK)) >> unsigned(32)
+    return of_block + (key & _IN_BLOCK)
+
+
+@inline
+def _squared(a: In[np.float64], b: In[np.float64]) -> float:
+    return float((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
+
+
+@inline
+def find_near(
+    positions: In2d[np.float64],
+    keys: In[np.uint64],
+    buckets: In[np.int64],
+    side: float,
+    at: In[np.float64],
+    group: int,
+    found: Out[np.int64],
+) -> int:
+    """List and count a grid's positions within its reach."""
+    count, reach = 0, side / _SIDE_IN_REACHES * (1 + 1e-12)
+    for i in range(_cube(at[0] - reach, side), _cube(at[0] + reach, side) + 1):
+        for j in range(_cube(at[1] - reach, side), _cube(at[1] + reach, side) + 1):
+            for k in range(_cube(at[2] - reach, side), _cube(at[2] + reach, side) + 1):
+                key = _key(group, i, j, k)
+                bucket = np.int64(_bucket(key, len(buckets) - 1))
+                for each in range(buckets[bucket], buckets[bucket + 1]):
+                    if keys[each] == key and _squared(positions[each], at) <= reach * reach:
+                        found[count] = each
+                        count += 1
+    return count
+
+
+@kernel
+def _cube_keys(
+    positions: In2d[np.float64], groups: In[np.int64], sides: In[np.float64], keys: Out[np.uint64]
+) -> None:
+    for each in range(len(positions)):
+        at, side = positions[each], sides[groups[each]]
+        keys[each] = _key(groups[each], _cube(at[0], side), _cube(at[1], side), _cube(at[2], side))
+
+
+@kernel
+def _nearest(
+    centres: In2d[np.float64],
+    keys: In[np.uint64],
+    buckets: In[np.int64],
+    sides: In[np.float64],
+    order: In[np.int64],
+    radii: In[np.float64],
+    positions: In2d[np.float64],
+    groups: In[np.int64],
+    found: Out[np.int64],
+    nearest: Out[np.int64],
+    squares: Out[np.float64],
+) -> None:
+    for each in range(len(positions)):
+        at, group, best = positions[each], groups[each], (np.inf, -1)
+        for disc in found[: find_near(centres, keys, buckets, sides[group], at, group, found)]:
+            own = _squared(centres[disc], at), order[disc]
+            if own[0] <= radii[disc] ** 2 and own < best:
+                best = own
+        squares[each], nearest[each] = best
