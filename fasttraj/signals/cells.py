@@ -28,6 +28,8 @@ PATCH_FIXES = 32
 _GRID_SPACINGS = 4.5
 _GRID_CELLS = 8
 
+_LATEST = 2**63 - 1
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -68,13 +70,16 @@ def make_cells(
         run_patches, fix,
     )  # fmt: skip
     count, patches = int(offsets[-1]), patches[: run_patches[-1] + 1]
-    time, (x, y, length) = scratch(count, np.int64), scratch((3, count), np.float64)
-    weight, speed, east, north = scratch((4, count), np.float32)
-    _gather(fixes.time, fixes.x, fixes.y, offsets, fix, unit_ns, time, x, y, weight)
-    measure_steps(time, x, y, offsets, fixes.geographic, length, speed, east, north)
-    cells = Cells(
-        offsets, patches, run_patches, fix[:count], time, weight, length, speed, east, north
-    )
+    fix, weight = fix[:count], scratch(count, np.float32)
+    if count == len(fixes) and not len(fixes.jumps):  # sparse fixes are their own cells
+        time, steps = fixes.time, (fixes.length, fixes.speed, fixes.east, fixes.north)
+    else:
+        time, (x, y, length) = scratch(count, np.int64), scratch((3, count), np.float64)
+        steps = (length, *scratch((3, count), np.float32))
+        _gather(fixes.time, fixes.x, fixes.y, fix, time, x, y)
+        measure_steps(time, x, y, offsets, fixes.geographic, *steps)
+    _weigh(time, offsets, unit_ns, weight)
+    cells = Cells(offsets, patches, run_patches, fix, time, weight, *steps)
     if len(fixes.jumps):
         _leave_out_jumps(fixes, cells)
     return cells
@@ -141,16 +146,17 @@ def _thin(
         search_from = start + 1
         while True:
             end, search_from = _patch_end(time, length, search_from, last, cell)
-            before_patch, kept_at = count, time[start]
+            before_patch, due = count, time[start] + cell
             for i in range(unsigned(start + 1), unsigned(end + 1)):
-                fix[count], waited = i, time[i] - kept_at
-                is_kept = (waited >= cell) | (time[i] - time[i - ONE] > cell // 2)
+                fix[count] = i
+                reached = _LATEST if time[i] - time[i - ONE] > cell // 2 else time[i]
+                is_kept = reached >= due
                 if grid:
                     kept = fix[count - ONE]
                     has_moved = abs(x[i] - x[kept]) + abs(y[i] - y[kept]) > _GRID_SPACINGS * grid
-                    is_kept &= has_moved | (waited // _GRID_CELLS >= cell)
+                    is_kept &= has_moved | ((time[i] - time[kept]) // _GRID_CELLS >= cell)
                 count += unsigned(is_kept)
-                kept_at = time[i] if is_kept else kept_at
+                due = time[i] + cell if is_kept else due
             # What is left over joins the last cell, rather than make a short and noisy one.
             if count == before_patch and end > start:
                 count += ONE
@@ -167,21 +173,25 @@ def _gather(
     times: In[np.int64],
     xs: In[np.float64],
     ys: In[np.float64],
-    offsets: In[np.int64],
     fix: In[np.int32],
-    unit_ns: In[np.float64],
     time: Out[np.int64],
     x: Out[np.float64],
     y: Out[np.float64],
-    weight: Out[np.float32],
+) -> None:
+    for i in range(len(fix)):
+        source = unsigned(fix[i])
+        time[i], x[i], y[i] = times[source], xs[source], ys[source]
+
+
+@kernel
+def _weigh(
+    time: In[np.int64], offsets: In[np.int64], unit_ns: In[np.float64], weight: Out[np.float32]
 ) -> None:
     for run in range(len(offsets) - 1):
-        per_ns, before = 1 / max(unit_ns[run], 1.0), 0
-        for i in range(unsigned(offsets[run]), unsigned(offsets[run + 1])):
-            source = unsigned(fix[i])
-            now = times[source]
-            time[i], x[i], y[i] = now, xs[source], ys[source]
-            weight[i], before = min((now - before) * per_ns, 1.0), now
+        first, per_ns = unsigned(offsets[run]), 1 / max(unit_ns[run], 1.0)
+        weight[first] = 0
+        for i in range(first + ONE, unsigned(offsets[run + 1])):
+            weight[i] = min((time[i] - time[i - ONE]) * per_ns, 1.0)
 
 
 def cell_means(cells: Cells, values: NDArray[np.float64]) -> NDArray[np.float64]:

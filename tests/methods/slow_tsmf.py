@@ -249,7 +249,7 @@ class OnePass:
             cost = self.near[self.patch[edge]].cost
             if states[k] != states[k - 1]:
                 costs[edge] = cost
-            elif scores[edge] < fixed.SHARP_SCORE or scores[edge] == np.nanmin(
+            elif (1 - scores[edge]) / (1 + scores[edge]) > 2 * cost or scores[edge] == np.nanmin(
                 scores[edges[k - 1 : k + 2]]
             ):
                 costs[edge] = cost * K.surcharge

@@ -44,8 +44,6 @@ STANDSTILL = 0.001
 # For the Pearson score, speeds are standardised by a share of their size, to which a share of
 # the mean speed nearby is added.
 PEARSON_SPEED_UNIT, PEARSON_SLOW = 0.1, 0.03
-# Within one state, a candidate above this score gives way to a neighbour with a lower one.
-SHARP_SCORE = -0.8
 # Of fitting the two states and decoding.
 ROUNDS = 2
 # The most that one observation is worth to a cut, so that a few wild fixes make no segment.

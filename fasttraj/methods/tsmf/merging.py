@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.methods.tsmf.channels import SPEED
-from fasttraj.methods.tsmf.constants import MOST_NATS, SHARP_SCORE, Constants
+from fasttraj.methods.tsmf.constants import MOST_NATS, Constants
 from fasttraj.methods.tsmf.pieces import LINEAR, SPEED_SQUARED, WEIGHT, Pieces
 from fasttraj.methods.tsmf.surroundings import Surroundings
 from fasttraj.runtime.jit import ONE, In, In2d, Out, inline, kernel, scratch, unsigned
@@ -99,12 +99,12 @@ def _merge(
         # Within a state, only the candidates that stand out are worth weighing.
         linked = first
         for patch in range(run_patches[run], run_patches[run + 1]):
+            # The score at which z.z is twice the cost of a cut.
+            sharp = (1 - 2 * patch_costs[patch]) / (1 + 2 * patch_costs[patch])
             low, high = max(patches[patch], first + 1), min(patches[patch + 1], last)
             for at in range(unsigned(low), unsigned(high)):
                 is_shared, r = states[at] != states[at - ONE], scores[at]
-                stands_out = (r < SHARP_SCORE) | (
-                    (not r > scores[at - ONE]) & (not r > scores[at + ONE])
-                )
+                stands_out = (r < sharp) | ((not r > scores[at - ONE]) & (not r > scores[at + ONE]))
                 cost[at] = patch_costs[patch] * (1 if is_shared else surcharge)
                 before[at], after[linked], patch_of[at] = linked, at, patch
                 linked = np.int64(at) if is_shared | stands_out else linked
