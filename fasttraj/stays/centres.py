@@ -11,11 +11,12 @@ from fasttraj.motion.geodesy import (
     METRES_PER_DEGREE,
     RADIANS,
     cos_latitude,
+    flat_step,
     is_flat_step,
     step,
     wrap_longitude,
 )
-from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, unsigned
+from fasttraj.runtime.jit import ONE, In, Out, inline, inline_sums, kernel, unsigned
 
 Sums = tuple[float, float, float, float]
 """Over time: 1, east, north and the squared distance from some fix."""
@@ -40,13 +41,39 @@ def sums_over(
 ) -> Sums:
     """Each fix stands for half of the step on either side, so a burst of fixes has no more say."""
     x0, y0, start, end = x[origin], y[origin], unsigned(first), unsigned(last)
-    total = easts = norths = squares = 0.0
-    for fix in range(start, end + ONE):
+    sums, is_flat = _flat_sums(time, x, y, geographic, x0, y0, start, end)
+    stride = unsigned(max(last - first, 1))  # only the two ends are left
+    if not is_flat:
+        sums, stride = (0.0, 0.0, 0.0, 0.0), ONE
+    for fix in range(start, end + ONE, stride):
         weight = float(time[fix + unsigned(fix < end)] - time[fix - unsigned(fix > start)])
         east, north = step(x0, y0, x[fix], y[fix], geographic)
+        sums = added(sums, (weight, weight * east, weight * north, weight * (east**2 + north**2)))
+    return sums
+
+
+@inline_sums
+def _flat_sums(
+    time: In[np.int64],
+    x: In[np.float64],
+    y: In[np.float64],
+    geographic: bool,
+    x0: float,
+    y0: float,
+    start: np.uint64,
+    end: np.uint64,
+) -> tuple[Sums, bool]:
+    """A vectorised pass over the fixes between the two ends; and whether flat steps did for all."""
+    total = easts = norths = squares = 0.0
+    curved = 0
+    for fix in range(start + ONE, end):
+        weight, east, north = float(time[fix + ONE] - time[fix - ONE]), x[fix] - x0, y[fix] - y0
+        if geographic:
+            curved += not is_flat_step(east, north)
+            east, north = flat_step(x0, y0, x[fix], y[fix])
         total, easts, norths = total + weight, easts + weight * east, norths + weight * north
         squares += weight * (east * east + north * north)
-    return total, easts, norths, squares
+    return (total, easts, norths, squares), curved == 0
 
 
 @inline

@@ -22,7 +22,7 @@ from fasttraj.options import Duration, either, flag, number, positive_duration
 from fasttraj.stays.given import load_places
 from fasttraj.tables.columns import ColumnKeywords
 
-check_radius = either(number(0, above=True), "auto")
+check_radius = either(number(1e-12), "auto")
 
 
 class StopKeywords(ColumnKeywords, total=False):

@@ -192,6 +192,16 @@ def test_centres_across_the_antimeridian_and_a_pole(lon, lat, centre):
     assert values(stops, "spread_m") == [pytest.approx(55, abs=1)]
 
 
+def test_the_centre_and_spread_are_means_over_time():
+    rng = np.random.default_rng(0)
+    seconds, metres = rng.integers(40, 400, 301).cumsum(), rng.normal(0, 20, (301, 2)) @ [1, 1j]
+    centre = np.trapezoid(metres, seconds) / np.ptp(seconds)
+    spread = np.sqrt(np.trapezoid(abs(metres - centre) ** 2, seconds) / np.ptp(seconds))
+    points = placed(seconds, metres)
+    assert positions(ft.stops(points)) == pytest.approx([centre], abs=0.001)
+    assert values(ft.stops(points), "spread_m") == pytest.approx([spread], rel=1e-5)
+
+
 def test_a_plane_of_unknown_unit_takes_its_limits_from_the_steps():
     seconds, metres = day(HOME, WORK, HOME)
     found = [
@@ -308,7 +318,7 @@ def test_the_advice_for_a_taken_name_works():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"radius_m": 0}, "radius_m must be a number above 0"),
+        ({"radius_m": 0}, "radius_m must be a number from"),
         ({"min_duration": "soon"}, "min_duration must be a duration"),
         ({"only_at_places": True}, "Give places="),
         ({"radius": 50}, "Did you mean 'radius_m'"),
