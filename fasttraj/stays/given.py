@@ -194,4 +194,6 @@ def _ids(frame: Frame) -> pa.ChunkedArray:
     shapes = getattr(frame.geometry(), "name", None)
     texts = (plain(frame.column(name)) for name in frame.names if name != shapes)
     numbers = pa.chunked_array([from_numpy(np.arange(len(frame), dtype=np.int32))])
-    return next((column for column in texts if is_text(column.type)), numbers)
+    return next(
+        (column for column in texts if is_text(column.type) and not column.null_count), numbers
+    )

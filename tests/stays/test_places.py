@@ -99,7 +99,8 @@ def test_a_stop_outside_the_given_places_has_none():
     points = placed(*day(HOME, SHOP, WORK + 400, travel=1200))
     assert values(ft.stops(points, places=DEPOTS), "place_id") == ["home", None, "work"]
     assert values(ft.stops(points, places=DEPOTS[:0]), "place_id") == [None] * 3
-    assert values(ft.stops(points, places=spots(WORK, SHOP)), "place_id") == [None, 1, None]
+    unnamed = spots(WORK, SHOP, note=["gate 4", None])
+    assert values(ft.stops(points, places=unnamed), "place_id") == [None, 1, None]
 
 
 def test_only_stops_at_places_end_a_voyage_and_a_change_of_berth_does_not():
