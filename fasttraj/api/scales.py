@@ -15,6 +15,7 @@ from fasttraj.motion.fixes import Fixes, make_fixes
 from fasttraj.motion.gaps import split_at_gaps
 from fasttraj.motion.per_run import step_ns, step_quantiles
 from fasttraj.options import NS_PER_SECOND, duration
+from fasttraj.signals.scale import median_over_steps
 from fasttraj.tables.arrays import from_numpy, from_strings, nan_as_null
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.codes import Codes, stretches
@@ -94,19 +95,19 @@ def _ladder(tracks: Tracks, method: TSMF) -> tuple[NDArray[np.intp], int]:
     def of_runs(batch: Batch) -> Arrays:
         fixes = _fixes(batch, method)
         return {
-            "steps": np.diff(fixes.offsets) - 1,
+            "sizes": np.diff(fixes.offsets),
             "finest": LEAST_OBSERVATIONS * step_quantiles(fixes, step_ns(fixes), 0.5),
             "coarsest": fixes.time[fixes.offsets[1:] - 1] / 2,
             "automatic": method.scales_s(fixes) * NS_PER_SECOND,
         }
 
     runs = concatenated(tracks.map(of_runs))
-    steps = runs.pop("steps")
-    if not steps.any():
+    sizes = runs.pop("sizes")
+    if (sizes < 2).all():
         return np.empty(0, np.intp), 0
 
     def nearest_rung(ns: NDArray[Any]) -> int:
-        typical = np.quantile(ns, 0.5, weights=steps, method="inverted_cdf") / NS_PER_SECOND
+        typical = median_over_steps(sizes, ns) / NS_PER_SECOND
         return int(abs(np.log(_RUNG_SECONDS / typical)).argmin())
 
     finest, coarsest, automatic = map(nearest_rung, runs.values())

@@ -22,7 +22,7 @@ def gaussian(total: Any, linear: Any, square: Any) -> tuple[Any, Any]:
     """
     share = 1 / (total + 1e-30)
     mean = linear * share
-    return mean, abs(square * share - mean * mean) + 1e-12
+    return mean, abs(square * share - mean * mean) + 1e-30
 
 
 def powers(values: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -43,9 +43,10 @@ def test_a_uniform_track_stays_whole(count, speed, noise):
     assert starts(ft.segment(at_speeds((count, speed), noise=noise))) == []
 
 
-def test_the_unit_of_length_and_the_axes_do_not_matter():
+@pytest.mark.parametrize("unit", [1e-9, 0.01, 1e9])
+def test_the_unit_of_length_and_the_axes_do_not_matter(unit):
     table = at_speeds((150, 0), (90, 5), (120, 1.4), (100, 12))
-    path = (table["x"].to_numpy() + 1j * table["y"].to_numpy()) * 0.01 * np.exp(1j)
+    path = (table["x"].to_numpy() + 1j * table["y"].to_numpy()) * unit * np.exp(1j)
     other = table.set_column(2, "x", [path.real.copy()]).set_column(3, "y", [path.imag.copy()])
     assert starts(ft.segment(other, **PLANAR)) == starts(ft.segment(table)) == [150, 240, 360]
 
@@ -181,10 +182,10 @@ def test_a_near_jump_is_no_burst_of_speed():
     assert starts(found) == pytest.approx([600], abs=2)
 
 
-@pytest.mark.parametrize("offset", [0, 101_325])
-def test_an_own_column_is_a_channel_and_its_nulls_are_no_change(offset):
+@pytest.mark.parametrize(("offset", "unit"), [(0, 1), (101_325, 1), (1e9, 1), (0, 1e-9)])
+def test_an_own_column_is_a_channel_and_its_nulls_are_no_change(offset, unit):
     rng = np.random.default_rng(0)
-    depth = offset + np.repeat([5, 40, 5, 40], 150) + rng.normal(size=600)
+    depth = offset + unit * (np.repeat([5, 40, 5, 40], 150) + rng.normal(size=600))
     missing = rng.random(600) < 0.2
     missing[30:110] = True
     table = at_speeds(

@@ -24,7 +24,7 @@ from fasttraj.methods.behaviours.model import Decoder, Model
 from fasttraj.methods.behaviours.observations import observe
 from fasttraj.methods.behaviours.sample import Sample
 from fasttraj.motion.fixes import Fixes
-from fasttraj.options import NS_PER_SECOND
+from fasttraj.signals.scale import automatic_scales, median_over_steps
 
 _UNITS_PER_SCALE = 40
 # The decoder's switch factor is this times the fourth root of the observations in a scale, as the
@@ -42,23 +42,17 @@ _FINISH = 50_000, 30
 # A round that gains fewer nats than this for each unit of time is the last.
 _CONVERGED = 1e-3
 
-# Without a scale: a quarter of an hour for runs of an hour or more. Shorter recordings tend to
-# hold more spells, so the scale shrinks faster than they do. It is never under ten steps.
-_AUTO_SCALE_S, _AUTO_RUN_S, _AUTO_POWER, _AUTO_STEPS = 900.0, 3600.0, 4 / 3, 10
+# Without a scale: the usual one, and the fewest steps in one.
+_USUAL_SCALE_S, _LEAST_STEPS = 1000.0, 4
 
 
 def auto_scale_s(fixes: Fixes) -> float:
-    """From the median step, and the duration of the run that holds it."""
-    steps = np.diff(fixes.time)
-    steps = steps[steps > 0]
-    if not len(steps):
-        return _AUTO_SCALE_S
-    step_s = np.median(steps[:: 1 + len(steps) // 10_000]) / NS_PER_SECOND
-    run_s = fixes.time[fixes.offsets[1:] - 1] / NS_PER_SECOND
-    order = run_s.argsort()
-    median_run = order[(np.diff(fixes.offsets) - 1)[order].cumsum().searchsorted(len(steps) / 2)]
-    share = min(run_s[median_run] / _AUTO_RUN_S, 1) ** _AUTO_POWER
-    return float(max(_AUTO_SCALE_S * share, _AUTO_STEPS * step_s))
+    """That of the run which holds the median step."""
+    sizes = np.diff(fixes.offsets)
+    if (sizes < 2).all():
+        return _USUAL_SCALE_S
+    scales = automatic_scales(fixes, _USUAL_SCALE_S, _UNITS_PER_SCALE, _LEAST_STEPS)
+    return median_over_steps(sizes, scales)
 
 
 class _Fit(NamedTuple):

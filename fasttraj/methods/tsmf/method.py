@@ -10,13 +10,12 @@ from fasttraj.methods.base import Cuts, scored_cuts
 from fasttraj.methods.cell_method import CellMethod
 from fasttraj.methods.space import Log, Scales, Space
 from fasttraj.methods.tsmf.channels import SIDE, TURN, measure_channels
-from fasttraj.methods.tsmf.constants import MOST_OBSERVATIONS, Constants
+from fasttraj.methods.tsmf.constants import LEAST_OBSERVATIONS, MOST_OBSERVATIONS, Constants
 from fasttraj.methods.tsmf.long_segments import Stretches, beside_long_segments
 from fasttraj.methods.tsmf.merging import merge_pieces
 from fasttraj.methods.tsmf.pearson import choose_candidates, pearson_scores
 from fasttraj.methods.tsmf.pieces import make_pieces
 from fasttraj.methods.tsmf.rests import is_within_a_rest
-from fasttraj.methods.tsmf.scale import automatic_scales
 from fasttraj.methods.tsmf.states import share_states
 from fasttraj.methods.tsmf.surroundings import measure_surroundings
 from fasttraj.motion.fixes import Fixes
@@ -25,6 +24,7 @@ from fasttraj.options import NS_PER_SECOND, number, option
 from fasttraj.signals.cells import Cells, make_cells
 from fasttraj.signals.halts import weigh_silent_halts
 from fasttraj.signals.placing import place_cuts
+from fasttraj.signals.scale import automatic_scales
 
 SCALE = "scale_s"
 _SHORTEST_IN_A_SCALE = 4
@@ -71,7 +71,9 @@ class TSMF(CellMethod):
             return for_each_run(fixes, self.scale)
         if self.shortest_ns:
             return for_each_run(fixes, _SHORTEST_IN_A_SCALE * self.shortest_ns / NS_PER_SECOND)
-        return automatic_scales(fixes, self.constants.usual_scale_s)
+        return automatic_scales(
+            fixes, self.constants.usual_scale_s, MOST_OBSERVATIONS, LEAST_OBSERVATIONS
+        )
 
     def cut(self, fixes: Fixes, details: bool) -> Cuts:
         """What lies beside a very long segment is cut a second time, on its own."""

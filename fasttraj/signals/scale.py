@@ -1,14 +1,15 @@
-"""The scale that the default method takes when it is given none."""
+"""The scale that a method takes when it is given none."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fasttraj.methods.tsmf.constants import LEAST_OBSERVATIONS, MOST_OBSERVATIONS
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import NS_PER_SECOND
 
 
-def automatic_scales(fixes: Fixes, usual_scale_s: float) -> NDArray[np.float64]:
+def automatic_scales(
+    fixes: Fixes, usual_scale_s: float, unthinned_steps: int, least_steps: int
+) -> NDArray[np.float64]:
     """For each run, in seconds. The motion has no say: it does not show which changes matter.
 
     Whoever records more than a fix a second, or for less than the usual scale, is after brief
@@ -19,6 +20,11 @@ def automatic_scales(fixes: Fixes, usual_scale_s: float) -> NDArray[np.float64]:
     step = duration / np.maximum(np.diff(fixes.offsets) - 1, 1)
     shortfall = np.minimum(step, duration / usual_scale_s)
     scale = np.maximum(
-        usual_scale_s * shortfall**2, np.minimum(MOST_OBSERVATIONS * step, duration / 3)
+        usual_scale_s * shortfall**2, np.minimum(unthinned_steps * step, duration / 3)
     )
-    return np.maximum(np.minimum(scale, usual_scale_s), LEAST_OBSERVATIONS * step)
+    return np.maximum(np.minimum(scale, usual_scale_s), least_steps * step)
+
+
+def median_over_steps(fixes_in_run: NDArray[np.int64], values: NDArray[np.float64]) -> float:
+    """The median of a value for each run, with each step counted once. Some run must have one."""
+    return float(np.quantile(values, 0.5, weights=fixes_in_run - 1, method="inverted_cdf"))
