@@ -1,7 +1,8 @@
 """Chooses the default method's constants, and tests that they generalise.
 
-    python -m bench.constants          the choice, and each family of sets scored without its say
-    python -m bench.constants --grid   Pearson candidates against a regular grid
+    python -m bench.constants            the choice, and each family of sets scored without it
+    python -m bench.constants --grid     Pearson candidates against a regular grid
+    python -m bench.constants --scales   the default at a half, one and two times the true scale
 
 Trials are drawn at random around round numbers, and each is scored once on every set. A choice is
 the geometric mean of the best trials, which is steadier than the single best.
@@ -9,7 +10,7 @@ the geometric mean of the best trials, which is steadier than the single best.
 
 import argparse
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -96,17 +97,23 @@ def family(name: str) -> str:
     return name.partition("_")[0]
 
 
-def rows(title: str, constants_for: Any, base: type = ft.TSMF) -> list[dict[str, str]]:
-    found = []
-    for how, times in (("no options", None), ("true scale", 1)):
-        scores = {name: f1(constants_for(name), name, times, base=base) for name in LABELLED}
-        scores["mean"] = np.mean(list(scores.values()))
-        single = (
-            "" if times else f"{f1(constants_for(SINGLE_MODE), SINGLE_MODE, None, base=base):.1f}"
-        )
-        cells = {name: f"{score:.1f}" for name, score in scores.items()}
-        found.append({"": f"{title}, {how}", **cells, SINGLE_MODE: single})
-    return found
+def row(
+    title: str, constants_for: Callable[[str], Constants], times: float | None, base: type = ft.TSMF
+) -> dict[str, str]:
+    scores = {name: f1(constants_for(name), name, times, base=base) for name in LABELLED}
+    scores["mean"] = np.mean(list(scores.values()))
+    if times is None:
+        scores[SINGLE_MODE] = f1(constants_for(SINGLE_MODE), SINGLE_MODE, None, base=base)
+    return {"": title, **{name: f"{score:.1f}" for name, score in scores.items()}}
+
+
+def rows(
+    title: str, constants_for: Callable[[str], Constants], base: type = ft.TSMF
+) -> list[dict[str, str]]:
+    return [
+        row(f"{title}, no options", constants_for, None, base),
+        row(f"{title}, true scale", constants_for, 1, base) | {SINGLE_MODE: ""},
+    ]
 
 
 def main() -> None:
@@ -114,8 +121,13 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--grid", action="store_true")
-    if parser.parse_args().grid:
+    parser.add_argument("--scales", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.grid:
         print(markdown(rows("a grid", lambda name: Constants(), Grid)))
+        return
+    if arguments.scales:
+        print(markdown([row(f"{t:g} times", lambda name: Constants(), t) for t in (0.5, 1, 2)]))
         return
     steps = np.random.default_rng(0).normal(size=(TRIALS, len(CENTRE))) * SPREAD
     trials = {

@@ -8,7 +8,7 @@ from fasttraj.runtime.jit import inline
 class Constants(NamedTuple):
     """Chosen on labelled tracks. `python -m bench.constants` shows how well they generalise."""
 
-    cut_cost: float = 7.1
+    cut_cost: float = 7.0
     """Nats for a cut between the two states, where a scale holds ten observations."""
     cost_power: float = 0.65
     """How fast that cost grows with the observations in a scale."""
@@ -18,9 +18,9 @@ class Constants(NamedTuple):
     """However long a segment lasts, it counts as no more than this many observations."""
     speed_tolerance: float = 0.11
     """Speeds that differ by less than this share look alike."""
-    turn_weight: float = 2.6
+    turn_weight: float = 2.5
     """How much turning, and each of the user's columns, counts beside speed."""
-    masking: float = 0.18
+    masking: float = 0.19
     """How much an unsteady speed hides changes of turning."""
     usual_scale_s: float = 1000.0
     """The automatic scale of a long track with a fix every second or less often."""
