@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,8 @@ def by_method(table):
 
 
 def assert_scores(row, scores):
-    assert {name: row[name] for name in asdict(scores)} == pytest.approx(asdict(scores))
+    expected = {field.name: getattr(scores, field.name) for field in fields(ft.Scores)}
+    assert {name: row[name] for name in expected} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("max_gap", ["auto", None])
