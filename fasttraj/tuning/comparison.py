@@ -171,8 +171,8 @@ def _entrants(methods: Any, max_gap: Any, tuned: bool) -> list[tuple[str, Method
 
 def blind_rules(max_gap: Any) -> list[tuple[str, Method]]:
     return [
-        ("no-cuts", Gap(max_gap=None)),
-        ("regular", _Regular(max_gap=None)),
+        ("no-cuts", Gap(max_gap=None, repair=False)),
+        ("regular", _Regular(max_gap=None, repair=False)),
         ("gap", Gap(max_gap=max_gap)),
     ]
 

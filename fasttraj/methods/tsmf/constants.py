@@ -8,7 +8,7 @@ from fasttraj.runtime.jit import inline
 class Constants(NamedTuple):
     """Chosen on labelled tracks. `python -m bench.constants` shows how well they generalise."""
 
-    cut_cost: float = 7.0
+    cut_cost: float = 7.1
     """Nats for a cut between the two states, where a scale holds ten observations."""
     cost_power: float = 0.65
     """How fast that cost grows with the observations in a scale."""
