@@ -18,8 +18,6 @@ class Scales:
     """The median length of the steps that have one, in metres or planar units."""
     segment_s: float
     """The median duration of a true segment."""
-    short_segment_s: float
-    """The duration that nine true segments in ten exceed."""
     segment_points: float
     """The median number of points in a true segment."""
 

@@ -65,6 +65,12 @@ class ColumnKeywords(TypedDict, total=False):
     """Of text files. Functions that take a table have no use for it."""
 
 
+def split_keywords(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Into a method's options and the column keywords."""
+    columns = {k: v for k, v in keywords.items() if k in ColumnKeywords.__annotations__}
+    return {k: v for k, v in keywords.items() if k not in columns}, columns
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns in use."""

@@ -78,9 +78,9 @@ class Folds:
     def scales(self, folds: Collection[int]) -> Scales:
         """Of these folds alone. Rounding lets most sets of folds agree, and so share trials."""
 
-        def rounded(values: NDArray[Any], share: float = 0.5) -> float:
+        def rounded(values: NDArray[Any]) -> float:
             values = values[values > 0]
-            return float(2 ** np.round(np.log2(np.quantile(values, share)))) if len(values) else 1.0
+            return float(2 ** np.round(np.log2(np.median(values)))) if len(values) else 1.0
 
         _, seconds, lengths = self._steps[:, self._in(folds, self._steps[0])]
         _, durations, points = self._segments[:, self._in(folds, self._segments[0])]
@@ -88,7 +88,6 @@ class Folds:
             step_s=rounded(seconds),
             step_length=rounded(lengths),
             segment_s=rounded(durations),
-            short_segment_s=rounded(durations, 0.1),
             segment_points=rounded(points),
         )
 

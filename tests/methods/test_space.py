@@ -43,9 +43,9 @@ def test_a_small_space_is_exhausted_and_ties_keep_the_given_options():
 @pytest.mark.parametrize(
     "scales",
     [
-        Scales(1, 1, 1, 1, 1),
-        Scales(1 / 32, 0.01, 2, 0.5, 64),
-        Scales(2**14, 2**17, 2**18, 2**15, 8),
+        Scales(1, 1, 1, 1),
+        Scales(1 / 32, 0.01, 2, 64),
+        Scales(2**14, 2**17, 2**18, 8),
     ],
 )
 def test_every_range_holds_valid_options(kind, scales):

@@ -59,6 +59,7 @@ class HMM(OnLogSpeed):
         stickiness: A prior of this many steps that stay in each state. Higher cuts less.
         iterations: Rounds of Baum-Welch.
         min_duration: A briefer stay in a state joins the segment before it.
+        model: What `fit` learnt.
         interval: Thin to about one fix in this time first; 0 keeps every fix.
         max_gap: Cut at steps longer than this. "auto" adapts to the track; None finds no gap.
         repair: Whether to mend spikes and stale fixes, and to break at jumps.

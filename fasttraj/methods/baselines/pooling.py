@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from fasttraj.errors import InputError, advice
 from fasttraj.methods.baselines.resampling import Resampling, Series
 from fasttraj.methods.behaviours.sample import take_sample
-from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tables.columns import split_keywords
 from fasttraj.tracks.tracks import Tracks
 
 Kind = TypeVar("Kind", bound=Resampling)
@@ -15,8 +15,8 @@ def pooled(
     kind: type[Kind], points: Any, threads: int | None, keywords: dict[str, Any]
 ) -> tuple[Kind, Series]:
     """The method that the options among `keywords` make, and its series of a sample of points."""
-    columns: Any = {k: v for k, v in keywords.items() if k in ColumnKeywords.__annotations__}
-    method = kind(**{k: v for k, v in keywords.items() if k not in columns})
+    options, columns = split_keywords(keywords)
+    method = kind(**options)
     tracks = Tracks(points, columns, threads)
     sample = take_sample(tracks, None, (), max_gap=method.max_gap, repair=method.repair, seed=0)
     series = method.series(sample.fixes)

@@ -24,7 +24,7 @@ from fasttraj.methods.space import AfterLearning, Choice, Scales, Space
 from fasttraj.motion.fixes import Fixes
 from fasttraj.options import NS_PER_SECOND, Duration, either, option, positive_duration, whole
 from fasttraj.storage.model_file import Saved
-from fasttraj.tables.columns import ColumnKeywords
+from fasttraj.tables.columns import split_keywords
 from fasttraj.tracks.tracks import Tracks
 
 PROBABILITY = "probability"
@@ -100,7 +100,7 @@ class Behaviours(CellMethod):
             raise InputError(
                 advice("Give either {n}, how many behaviours to find, or {label}, their column.")
             )
-        options, columns = _split(keywords)
+        options, columns = split_keywords(keywords)
         method = cls(n=n, **options)
         return method.trained(points, label=label, truth=None, threads=threads, **columns)
 
@@ -134,7 +134,7 @@ class Behaviours(CellMethod):
         counts = [_COUNT("n", each) for each in (n if isinstance(n, Iterable) else [n])]
         if not counts:
             raise InputError(advice("Give the numbers to try, such as {n}.", n=[2, 3, 4]))
-        options, columns = _split(keywords)
+        options, columns = split_keywords(keywords)
         sample = cls(**options)._unlabelled(Tracks(points, columns, threads))
         return reports.counts_table(sample, counts)
 
@@ -281,12 +281,6 @@ class Behaviours(CellMethod):
                 advice("Fit them again with the new {scale}, or change {penalty} instead."),
             )
         return self.model
-
-
-def _split(keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Into the method's options and the column keywords."""
-    columns = {k: v for k, v in keywords.items() if k in ColumnKeywords.__annotations__}
-    return {k: v for k, v in keywords.items() if k not in columns}, columns
 
 
 def _probabilities(
