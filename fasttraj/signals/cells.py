@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.rounding import grid_spacings
-from fasttraj.motion.steps import measure_steps
-from fasttraj.options import NS_PER_SECOND
+from fasttraj.motion.steps import measure_steps, polar, speed_of
 from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, scratch, unsigned
-from fasttraj.runtime.ranges import ranges
 
 CELLS_PER_UNIT = 2.5
 
@@ -79,25 +77,34 @@ def make_cells(
         _gather(fixes.time, fixes.x, fixes.y, fix, time, x, y)
         measure_steps(time, x, y, offsets, fixes.geographic, *steps)
     _weigh(time, offsets, unit_ns, weight)
-    cells = Cells(offsets, patches, run_patches, fix, time, weight, *steps)
     if len(fixes.jumps):
-        _leave_out_jumps(fixes, cells)
-    return cells
+        jumped = fix.searchsorted(fixes.jumps.astype(np.int32))
+        _leave_out_jumps(fixes.length, fixes.east, fixes.north, jumped, fix, time, weight, *steps)
+    return Cells(offsets, patches, run_patches, fix, time, weight, *steps)
 
 
-def _leave_out_jumps(fixes: Fixes, cells: Cells) -> None:
+@kernel
+def _leave_out_jumps(
+    step_length: In[np.float64],
+    step_east: In[np.float32],
+    step_north: In[np.float32],
+    jumped: In[np.int64],
+    fix: In[np.int32],
+    time: In[np.int64],
+    weight: In[np.float32],
+    length: Out[np.float64],
+    speed: Out[np.float32],
+    east: Out[np.float32],
+    north: Out[np.float32],
+) -> None:
     """Positions keep a near jump and steps do not, so a cell with one is the sum of its steps."""
-    jumped = np.unique(cells.fix.searchsorted(fixes.jumps))
-    jumped = jumped[cells.weight[jumped] > 0]
-    sizes = cells.fix[jumped] - cells.fix[jumped - 1]
-    steps, firsts = ranges(cells.fix[jumped - 1] + 1, sizes), sizes.cumsum() - sizes
-    east, north = (
-        np.add.reduceat(fixes.length[steps] * way[steps], firsts)
-        for way in (fixes.east, fixes.north)
-    )
-    cells.length[jumped] = length = np.hypot(east, north)
-    cells.east[jumped], cells.north[jumped] = np.divide((east, north), length + 1e-150)
-    cells.speed[jumped] = length * NS_PER_SECOND / (cells.time[jumped] - cells.time[jumped - 1])
+    for cell in jumped:
+        if weight[cell] > 0:
+            x = y = 0.0
+            for i in range(fix[cell - 1] + 1, fix[cell] + 1):
+                x, y = x + step_length[i] * step_east[i], y + step_length[i] * step_north[i]
+            length[cell], east[cell], north[cell] = polar(x, y)
+            speed[cell] = speed_of(length[cell], time[cell] - time[cell - 1])
 
 
 @inline

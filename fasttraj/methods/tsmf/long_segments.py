@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.methods.tsmf.constants import LONG_CELLS
+from fasttraj.runtime.jit import In, Out, inline, kernel
 from fasttraj.signals.cells import Cells
 
 Stretches = tuple[NDArray[np.int64], NDArray[np.int64]]
@@ -22,18 +23,47 @@ def beside_long_segments(
     """
     if not len(placed) or (np.diff(cells.offsets) <= LONG_CELLS).all():
         return placed[:0], placed[:0]
-    edges = np.concatenate([cells.offsets, cut_after + 1])
-    order = edges.argsort(kind="stable")
-    edges, opens_run = edges[order], order < len(cells.offsets)
-    is_long = np.diff(edges) > LONG_CELLS
-    if not is_long.any():
-        return placed[:0], placed[:0]
-    places = edges + LONG_CELLS * opens_run.cumsum()  # so that no other run is near
-    starts, ends = places[:-1], places[:-1] + np.diff(edges)
-    after = starts - np.maximum.accumulate(np.where(is_long, ends, -LONG_CELLS))
-    before = np.minimum.accumulate(np.where(is_long, starts, np.inf)[::-1])[::-1] - ends
-    is_beside = (np.minimum(after, before) < LONG_CELLS) & ~is_long
-    opens = is_beside & (opens_run[:-1] | np.append(True, ~is_beside[:-1]))
-    closes = is_beside & (opens_run[1:] | np.append(~is_beside[1:], True))
-    firsts = np.concatenate([cells.fix[cells.offsets[:-1]], cells.fix[-1:] + 1, placed])[order]
-    return firsts[:-1][opens], firsts[1:][closes]
+    firsts, ends = np.empty((2, len(placed)), np.int64)
+    count = _find(cells.offsets, cells.fix, cut_after, placed, firsts, ends)
+    return firsts[:count], ends[:count]
+
+
+@inline
+def _span(cut_after: In[np.int32], segment: int, low: int, high: int) -> tuple[int, int]:
+    """The cells of the segment before this cut, within the run from `low` up to `high`."""
+    start = max(low, cut_after[segment - 1] + 1) if segment else low
+    return start, min(high, cut_after[segment] + 1) if segment < len(cut_after) else high
+
+
+@kernel
+def _find(
+    offsets: In[np.int64],
+    fix: In[np.int32],
+    cut_after: In[np.int32],
+    placed: In[np.int64],
+    firsts: Out[np.int64],
+    ends: Out[np.int64],
+) -> int:
+    count = last = 0
+    for run in range(len(offsets) - 1):
+        low, high, first = offsets[run], offsets[run + 1], last
+        while last < len(cut_after) and cut_after[last] < high:
+            last += 1
+        long_end, next_long, next_start, was_beside = low - LONG_CELLS, first - 1, 0, False
+        for segment in range(first, last + 1):
+            while next_long < segment or (next_long <= last and next_start < 0):
+                next_long += 1
+                start, end = _span(cut_after, min(next_long, last), low, high)
+                next_start = start if next_long <= last and end - start > LONG_CELLS else -1
+            start, end = _span(cut_after, segment, low, high)
+            if segment == next_long:
+                long_end, was_beside = end, False
+                continue
+            is_beside = start - long_end < LONG_CELLS or 0 <= next_start < end + LONG_CELLS
+            if is_beside and not was_beside:
+                firsts[count] = placed[segment - 1] if segment > first else fix[low]
+                count += 1
+            if is_beside:
+                ends[count - 1] = placed[segment] if segment < last else fix[high - 1] + 1
+            was_beside = is_beside
+    return count
