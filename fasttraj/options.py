@@ -20,6 +20,7 @@ Check = Callable[[str, Any], Any]
 """Takes an option's name and value; returns the value to keep or raises `InputError`."""
 
 NS_PER_SECOND = 1_000_000_000
+NS_PER_DAY = 86_400 * NS_PER_SECOND
 MAX_SECONDS = 100 * 365.25 * 86400
 
 _UNITS = {

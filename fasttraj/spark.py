@@ -29,7 +29,7 @@ from fasttraj.pipeline.jobs import (
     Summarize,
 )
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points, whole_trajectories
-from fasttraj.stays.rules import StopKeywords, split_keywords
+from fasttraj.stays.rules import StopKeywords, split_rules
 from fasttraj.tables.arrays import is_text
 from fasttraj.tables.columns import (
     ColumnKeywords,
@@ -214,7 +214,7 @@ def _find_stops(
 ) -> DataFrame:
     if isinstance(places := keywords.get("places"), DataFrame):
         keywords = {**keywords, "places": places.toArrow()}
-    rules, columns = split_keywords(keywords)
+    rules, columns = split_rules(keywords)
     job = FindStops(_columns(points, columns), columns, 1, rules, (wanted,))
     return _run(points, job, max_points)
 

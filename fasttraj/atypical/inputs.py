@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fasttraj.atypical.paths import Paths, make_paths
 from fasttraj.errors import InputError
-from fasttraj.options import NS_PER_SECOND
+from fasttraj.options import NS_PER_DAY
 from fasttraj.tables.arrays import floats, from_numpy, is_text, plain, require_numbers, take
 from fasttraj.tables.columns import checked_keywords, find_time
 from fasttraj.tables.frames import Frame, as_frame
@@ -23,7 +23,6 @@ Arrays = dict[str, NDArray[Any]]
 
 # A batch may hold as many tracks as points, and each track becomes a whole path.
 _TRACKS_AT_ONCE = 1024
-_NS_PER_DAY = 86_400 * NS_PER_SECOND
 
 
 class _WholeNumberTime(Frame):
@@ -59,7 +58,7 @@ def ordered_tracks(points: Any, keywords: Mapping[str, Any], threads: int | None
     # Any whole number is a valid count of nanoseconds. Steps that quick would look like several
     # things under one id, though, so each tick is then taken to last a day.
     tracks = Tracks(frame, {**keywords, "time_unit": "ns"}, threads, needs_time=False)
-    tracks.clock = tracks.clock and replace(tracks.clock, ns_per_tick=_NS_PER_DAY)
+    tracks.clock = tracks.clock and replace(tracks.clock, ns_per_tick=NS_PER_DAY)
     return tracks
 
 

@@ -3,7 +3,6 @@
 import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from fasttraj.errors import InputError
 from fasttraj.io import read
+from fasttraj.runtime.extras import import_extra
 from fasttraj.tables.arrays import floats, from_numpy, from_strings, scalar, to_numpy
 
 _MICROSECONDS = 1_000_000
@@ -80,7 +79,7 @@ def creel(files: Sequence[Path]) -> pa.Table:
 
 
 def trawlers(files: Sequence[Path]) -> pa.Table:
-    rdata = _optional("rdata")
+    rdata = import_extra("datasets", "rdata", "Preparing this set")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Missing constructor")  # times stay numbers of seconds
         survey = rdata.read_rda(files[0])["trawlsurvey"]
@@ -117,7 +116,7 @@ def terns(files: Sequence[Path]) -> pa.Table:
 
 def gaze(files: Sequence[Path]) -> pa.Table:
     """A sample at (0, 0) is one that the tracker lost."""
-    loadmat, tracks = _optional("scipy.io").loadmat, []
+    loadmat, tracks = import_extra("datasets", "scipy.io", "Preparing this set").loadmat, []
     for file in files:
         recording = loadmat(file, simplify_cells=True)["ETdata"]
         time, _, _, x, y, code = recording["pos"].T
@@ -143,15 +142,6 @@ def bees(files: Sequence[Path]) -> pa.Table:
         table = _with(table.drop_columns("unused"), time=time)
         dances.append(_named(table, file.stem.replace("sequence", "dance_")))
     return pa.concat_tables(dances)
-
-
-def _optional(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(
-            "Preparing this set needs fasttraj's extra [datasets]: pip install rdata scipy"
-        ) from None
 
 
 def _with(table: pa.Table, **columns: Any) -> pa.Table:

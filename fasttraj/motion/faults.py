@@ -5,12 +5,13 @@ The rules are cautious, since a real movement taken for a fault would be lost fr
 
 import numpy as np
 
-from fasttraj.motion.geodesy import METRES_PER_DEGREE, distance, step, wrap_longitude
+from fasttraj.motion.geodesy import METRES_PER_DEGREE, distance, step
 from fasttraj.motion.jumps import SHORTEST_JUMP_M, STRAY_FIXES, is_too_fast
 from fasttraj.motion.pace import JET_SPEED, is_held_nearby, top_speeds
 from fasttraj.motion.steps import polar, speed_of
 from fasttraj.options import NS_PER_SECOND
 from fasttraj.runtime.jit import In, Out, inline, kernel
+from fasttraj.tracks.nearness import wrap_longitude
 
 SPIKE, STALE = 1, 2
 

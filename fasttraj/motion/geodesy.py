@@ -3,6 +3,7 @@
 import math
 
 from fasttraj.runtime.jit import inline
+from fasttraj.tracks.nearness import wrap_longitude
 
 EARTH_RADIUS_M = 6_371_008.8
 RADIANS = math.pi / 180
@@ -43,12 +44,6 @@ def great_circle_step(lon0: float, lat0: float, lon1: float, lat1: float) -> tup
     sine = math.sqrt(east * east + north * north)
     metres = EARTH_RADIUS_M * math.atan2(sine, math.cos(end - start) - math.cos(start) * bulge)
     return (metres * east / sine, metres * north / sine) if sine > 0 else (0.0, metres)
-
-
-@inline
-def wrap_longitude(degrees: float) -> float:
-    """The same meridian, from -180 up to 180."""
-    return degrees - 360.0 * math.floor(degrees / 360.0 + 0.5)
 
 
 @inline

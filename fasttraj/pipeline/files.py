@@ -32,7 +32,7 @@ from fasttraj.pipeline.jobs import (
 from fasttraj.pipeline.regroup import MAX_POINTS, check_max_points
 from fasttraj.pipeline.source import Source
 from fasttraj.runtime.progress import Progress
-from fasttraj.stays.rules import StopKeywords, split_keywords
+from fasttraj.stays.rules import StopKeywords, split_rules
 from fasttraj.storage.addresses import PathLike, is_remote
 from fasttraj.storage.atomic import atomic_path, cannot_write, folder_for_drafts
 from fasttraj.tables.columns import ColumnKeywords, Columns
@@ -180,7 +180,7 @@ def trip_files(
     paths = {name: path for name, path in named.items() if path}
     if not paths:
         raise InputError(advice("Name a file to write, with {stops}, {trips} or {points}."))
-    rules, columns = split_keywords(keywords)
+    rules, columns = split_rules(keywords)
     io.check_outputs(paths.values(), inputs)
     if isinstance(keywords.get("places"), str | os.PathLike):
         io.check_outputs(paths.values(), keywords["places"])

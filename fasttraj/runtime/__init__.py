@@ -1,1 +1,1 @@
-"""How kernels are compiled, cached, given memory and spread over threads."""
+"""How kernels are compiled, cached, given memory and spread over threads; optional libraries."""

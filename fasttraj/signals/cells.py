@@ -15,8 +15,6 @@ from fasttraj.motion.rounding import grid_spacings
 from fasttraj.motion.steps import measure_steps, polar, speed_of
 from fasttraj.runtime.jit import ONE, In, Out, inline, kernel, scratch, unsigned
 
-CELLS_PER_UNIT = 2.5
-
 # A patch ends at a step that no step outdoes for the time of this many cells, and this many fixes.
 PATCH_CELLS = 128
 PATCH_FIXES = 32
@@ -55,9 +53,7 @@ class Cells:
         return len(self.fix)
 
 
-def make_cells(
-    fixes: Fixes, unit_ns: NDArray[np.float64], cells_per_unit: float = CELLS_PER_UNIT
-) -> Cells:
+def make_cells(fixes: Fixes, unit_ns: NDArray[np.float64], cells_per_unit: float) -> Cells:
     """`unit_ns` is, for each run, the time within which fixes count as one observation."""
     offsets, run_patches = np.empty((2, len(fixes.offsets)), np.int64)
     patches = scratch(len(fixes) // PATCH_FIXES + len(offsets), np.int64)

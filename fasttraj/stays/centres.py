@@ -14,9 +14,9 @@ from fasttraj.motion.geodesy import (
     flat_step,
     is_flat_step,
     step,
-    wrap_longitude,
 )
 from fasttraj.runtime.jit import ONE, In, Out, inline, inline_sums, kernel, unsigned
+from fasttraj.tracks.nearness import wrap_longitude
 
 Sums = tuple[float, float, float, float]
 """Over time: 1, east, north and the squared distance from some fix."""

@@ -4,7 +4,7 @@ from typing import Any, Literal, Unpack
 
 from fasttraj.options import Duration
 from fasttraj.stays.itinerary import Itinerary
-from fasttraj.stays.rules import Rules, StopKeywords, check_keywords, split_keywords
+from fasttraj.stays.rules import Rules, StopKeywords, check_keywords, split_rules
 from fasttraj.tables.columns import ColumnKeywords
 from fasttraj.tracks.tracks import Tracks
 
@@ -81,7 +81,7 @@ def trips(points: Any, *, threads: int | None = None, **keywords: Unpack[StopKey
         >>> sum(sum(table["duration_s"].to_pylist()) for table in tables)
         2495.0
     """
-    rules, columns = split_keywords(keywords)
+    rules, columns = split_rules(keywords)
     tracks = Tracks(points, columns, threads)
     table = Itinerary(tracks, rules).trips()
     tracks.report()
@@ -106,7 +106,7 @@ def stops_and_trips(
         >>> sum(stops["points"].to_pylist() + trips["points"].to_pylist())
         500
     """
-    rules, columns = split_keywords(keywords)
+    rules, columns = split_rules(keywords)
     tracks = Tracks(points, columns, threads)
     found = Itinerary(tracks, rules)
     tracks.report()
@@ -133,7 +133,7 @@ def assign_trips(
         >>> ft.segment(moving, id=["trajectory_id", "trip_id"]).column_names[-3:]
         ['stop_id', 'trip_id', 'segment_id']
     """
-    rules, columns = split_keywords(keywords)
+    rules, columns = split_rules(keywords)
     tracks = Tracks(points, columns, threads)
     assigned = Itinerary(tracks, rules, trips=False, on_points=True).points()
     tracks.report()

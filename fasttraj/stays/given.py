@@ -11,11 +11,12 @@ from fasttraj import io
 from fasttraj.errors import InputError, advice
 from fasttraj.io.formats.gis import read_layers
 from fasttraj.io.sources import blaming, format_of
+from fasttraj.runtime.extras import import_extra
 from fasttraj.stays.grid import Floats, Indices, chord, in_space, nearest_disc
 from fasttraj.tables.arrays import floats, from_numpy, is_text, plain, require_numbers
 from fasttraj.tables.columns import find_position
 from fasttraj.tables.coordinates import read_coordinates
-from fasttraj.tables.crs import LON_LAT, Crs, geo_module
+from fasttraj.tables.crs import LON_LAT, Crs
 from fasttraj.tables.encoding import encode
 from fasttraj.tables.frames import Frame, as_frame
 from fasttraj.tables.names import spelling, usual_names
@@ -132,7 +133,7 @@ class GivenPlaces:
 
 
 def _shapely() -> Any:
-    return geo_module("shapely", "A place that is a polygon")
+    return import_extra("geo", "shapely", "A place that is a polygon")
 
 
 def _eastward(vertices: Floats) -> Floats:

@@ -86,7 +86,7 @@ def check_keywords(keywords: Mapping[str, Any]) -> None:
         raise unknown("keyword", name, StopKeywords.__annotations__)
 
 
-def split_keywords(keywords: Mapping[str, Any]) -> tuple[Rules, dict[str, Any]]:
+def split_rules(keywords: Mapping[str, Any]) -> tuple[Rules, dict[str, Any]]:
     """The rules, and the column keywords."""
     check_keywords(keywords)
     columns = dict(keywords)

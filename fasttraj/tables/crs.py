@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError
+from fasttraj.runtime.extras import import_extra
 
 Floats = NDArray[np.float64]
 Bounds = tuple[float, float, float, float]
@@ -25,16 +26,6 @@ _WGS84 = re.compile(
 _TRUE_TO_SCALE = 0.005
 """How far a projection may stretch lengths, and still be measured as a plane."""
 _PROBE_M = 100.0
-
-
-def geo_module(name: str, purpose: str) -> Any:
-    """A library of the extra `geo`."""
-    try:
-        return import_module(name)
-    except ImportError:
-        raise InputError(
-            f"{purpose} needs fasttraj's extra [geo]: pip install pyproj pyogrio shapely"
-        ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +148,7 @@ class Crs:
 
     @functools.cached_property
     def _whole(self) -> Any:
-        pyproj = geo_module("pyproj", "A reference system other than WGS 84")
+        pyproj = import_extra("geo", "pyproj", "A reference system other than WGS 84")
         srid = re.fullmatch(r"(?i)(?:srid:)?(\d+)", str(self.definition))
         for text in (f"EPSG:{srid[1]}", f"ESRI:{srid[1]}") if srid else (self.definition,):
             try:

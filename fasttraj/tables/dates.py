@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fasttraj.errors import InputError, Keyword, advice, joined, unknown
+from fasttraj.options import NS_PER_DAY
 from fasttraj.tables.arrays import (
     floats,
     from_numpy,
@@ -32,8 +33,7 @@ _MONTHS = (
     "october", "november", "december",
 )  # fmt: skip
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
-_NS_PER_DAY = 86_400 * 10**9
-_LAST_NS_DAY = 2**63 // _NS_PER_DAY - 2
+_LAST_NS_DAY = 2**63 // NS_PER_DAY - 2
 
 _DATE_AND_CLOCK = r"(?s)^(?P<date>.*?)(?:(?:[T_]|,? +)(?P<clock>(?:\d\d?:|\d{6}|\d\d? ?[AP]M).*))?$"
 _CLOCK = (
@@ -231,13 +231,13 @@ class WrittenTimes:
     def read(self, order: str, kind: pa.DataType) -> pa.ChunkedArray:
         if self._iso is not None:
             if kind.unit == "ns" and self._iso.type.unit != "ns":
-                self._require_ns_range(floats(self._iso.cast(pa.int64())) * 1000 / _NS_PER_DAY)
+                self._require_ns_range(floats(self._iso.cast(pa.int64())) * 1000 / NS_PER_DAY)
             return self._iso.cast(kind)
         days = np.array([*self._days[order], 0], np.int64)
         if kind.unit == "ns":
             self._require_ns_range(days)
         tick = 1 if kind.unit == "ns" else 1000
-        ticks = days[self._codes] * (_NS_PER_DAY // tick) + self._nanoseconds // tick
+        ticks = days[self._codes] * (NS_PER_DAY // tick) + self._nanoseconds // tick
         return pa.chunked_array([from_numpy(ticks, self._codes >= 0).cast(kind)])
 
     def _require_ns_range(self, days: NDArray[np.generic]) -> None:

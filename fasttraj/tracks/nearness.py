@@ -15,10 +15,15 @@ def east_scale(y: float, geographic: bool) -> float:
 
 
 @inline
+def wrap_longitude(degrees: float) -> float:
+    """The same meridian, from -180 up to 180."""
+    return degrees - 360.0 * math.floor(degrees / 360.0 + 0.5)
+
+
+@inline
 def eastward(x0: float, x1: float, geographic: bool) -> float:
     """The change in x, the short way round the Earth."""
-    change = x1 - x0
-    return change - 360.0 * math.floor(change / 360.0 + 0.5) if geographic else change
+    return wrap_longitude(x1 - x0) if geographic else x1 - x0
 
 
 @inline

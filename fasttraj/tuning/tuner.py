@@ -97,10 +97,18 @@ def tune(
         >>> method.name
         'cbsmot'
     """
-    settings: dict[str, Any] = {"score": score, "budget": budget, "folds": folds, "seed": seed}
-    settings["tolerance"] = tolerance
     tuner = Tuner(
-        points, label=label, truth=truth, threads=threads, progress=progress, **settings, **columns
+        points,
+        label=label,
+        truth=truth,
+        score=score,
+        tolerance=tolerance,
+        budget=budget,
+        folds=folds,
+        seed=seed,
+        threads=threads,
+        progress=progress,
+        **columns,
     )
     return tuner.best(method, fixed)
 

@@ -23,8 +23,9 @@ from fasttraj.io.sources import (
     suffix_of,
     wrong_encoding,
 )
+from fasttraj.runtime.extras import import_extra
 from fasttraj.tables.arrays import from_numpy, is_text, matches, plain, scalar, value_bytes
-from fasttraj.tables.crs import Crs, geo_module
+from fasttraj.tables.crs import Crs
 from fasttraj.tables.dates import parse_times
 from fasttraj.tables.geometry import Geometry, find_geometry, with_geoarrow
 from fasttraj.tables.names import usual_names
@@ -64,7 +65,7 @@ def gis_part(file: File, encoding: str | None) -> Part:
 def read_layers(file: File, encoding: str | None) -> dict[str, pa.Table]:
     """Each layer that has shapes, which are its last column."""
     suffix = suffix_of(file)
-    pyogrio = geo_module("pyogrio", f"Reading a {suffix} file")
+    pyogrio = import_extra("geo", "pyogrio", f"Reading a {suffix} file")
     # As times, GDAL would drop offsets from some formats, and all digits past the millisecond.
     options: dict[str, Any] = {"datetime_as_string": True}
     options |= {"DATE_AS_STRING": "YES"} if suffix in (".geojson", ".json") else {}

@@ -10,7 +10,7 @@ from fasttraj.methods.base import Cuts, Method, scored_cuts
 from fasttraj.methods.space import Choice, Linear, Log, Scales, Space
 from fasttraj.motion.fixes import Fixes
 from fasttraj.motion.gaps import check_max_gap
-from fasttraj.motion.geodesy import step, wrap_longitude
+from fasttraj.motion.geodesy import step
 from fasttraj.motion.per_run import durations_ns
 from fasttraj.options import (
     NS_PER_SECOND,
@@ -24,6 +24,7 @@ from fasttraj.options import (
 )
 from fasttraj.runtime.jit import In, Out, inline, kernel, scratch
 from fasttraj.signals.selection import spaced_cuts
+from fasttraj.tracks.nearness import wrap_longitude
 
 # The paper's 6 hours, for vessels that report every 40 minutes.
 _AUTO_STEPS = 9
